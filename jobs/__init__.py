@@ -1,0 +1,1 @@
+"""The commands: each wires transforms together and talks to the user."""

@@ -1,0 +1,44 @@
+"""The `robobake` command. Everything heavy is imported after the arguments are parsed, so that help is instant."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from robobake.jobs.arguments import parse_arguments
+from robobake.jobs.terminal import say
+from robobake.schemas.errors import RobobakeError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    arguments = parse_arguments(argv)
+    try:
+        if hasattr(arguments, "workers"):
+            importlib.import_module("robobake.transforms.workers").warm_up()
+        return int(importlib.import_module(f"robobake.jobs.{arguments.command}").command(arguments))
+    except (RobobakeError, FileNotFoundError) as error:
+        vanished = "" if isinstance(error, RobobakeError) else ". It was there a moment ago; run the command again."
+        say(f"robobake: {error}{vanished}", sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        resume = " Finished work is kept: run the same command to go on." if arguments.command == "build" else ""
+        say(f"\nrobobake: stopped.{resume}", sys.stderr)
+        return 130
+
+
+def run() -> NoReturn:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(200_000)  # collecting while Beam is imported, and again at exit, takes a fifth of a short run
+    try:
+        status = main()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    gc.freeze()
+    sys.exit(status)

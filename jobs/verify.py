@@ -1,0 +1,33 @@
+"""`robobake verify`."""
+
+import argparse
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from robobake.jobs.arguments import storage_options_of
+from robobake.jobs.terminal import plural, say, size
+from robobake.transforms import workers
+from robobake.transforms.folder import read_manifest
+from robobake.transforms.storage import open_store
+from robobake.transforms.verification import check_listing, repeated_keys, verify_shard
+
+
+def command(arguments: argparse.Namespace) -> int:
+    store = open_store(arguments.out, storage_options_of(arguments))
+    manifest = read_manifest(store)
+    suffixes, shards = [member.suffix for member in manifest.members], manifest.shards
+    count = arguments.workers or workers.available_cores()
+    with ThreadPoolExecutor(count) as threads, workers.local_pool(count) as pool:
+        results = list(threads.map(lambda it: workers.call(pool, verify_shard, store, it, suffixes), shards))
+    faults = [fault for own, _ in results for fault in own]
+    faults += [*check_listing(store, manifest), *repeated_keys(shards, [keys for _, keys in results])]
+    if faults:
+        say("\n".join(faults))
+        say(
+            f"\n{plural(len(faults), 'fault')}. Delete the files named above, and run the build's command again.",
+            sys.stderr,
+        )
+        return 1
+    samples, total = sum(it.samples for it in shards), sum(it.size for it in shards)
+    say(f"{plural(len(shards), 'shard')} match the manifest: {plural(samples, 'sample')}, {size(total)}.")
+    return 0

@@ -1,0 +1,79 @@
+"""Finding each episode's rows from the data files' own `episode_index` column."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow.parquet as pq
+from msgspec import Struct
+
+from robobake.schemas.dataset import File
+from robobake.schemas.errors import Problem, RobobakeError
+from robobake.transforms.columns import whole_numbers
+from robobake.transforms.job import Job
+from robobake.transforms.parquet import reading, shared_parquet
+
+NO_EPISODE = -1  # the key of problems that belong to a file
+_FILES_PER_SEARCH = 64
+_BYTES_PER_SEARCH = 64 << 20
+_ROWS_PER_BATCH = 8192
+_ARRAY_BYTES_PER_BATCH = 64 << 20
+
+
+class Piece(Struct, frozen=True):
+    """A row group that holds some of an episode. Pieces of one `batch` are neighbours, best read together."""
+
+    file: File
+    row_group: int
+    batch: str
+
+
+def share_out(files: Sequence[File]) -> Iterator[list[File]]:
+    """Lists of files that are each worth one task."""
+    share: list[File] = []
+    for file in files:
+        share.append(file)
+        if len(share) == _FILES_PER_SEARCH or sum(each.size for each in share) >= _BYTES_PER_SEARCH:
+            yield share
+            share = []
+    if share:
+        yield share
+
+
+def locate(job: Job, files: list[File]) -> list[tuple[int, Piece | Problem]]:
+    """Key each row group by the episodes in it."""
+    row_bytes = sum(feature.row_bytes for feature in job.dataset.arrays.values())
+    batch_rows = min(_ROWS_PER_BATCH, _ARRAY_BYTES_PER_BATCH // (row_bytes + 1) + 1)
+    found: list[tuple[int, Piece | Problem]] = []
+    rows = 0
+    for file in files:
+        try:
+            parquet = shared_parquet(job.dataset.store, file)
+            with reading(job.dataset.store, file):
+                for row_group, count, episodes in _episodes_in(parquet, file):
+                    piece = Piece(file, row_group, f"{files[0].path}:{rows // batch_rows}")
+                    found += [(episode, piece) for episode in episodes]
+                    rows += count
+        except RobobakeError as error:
+            if error.kind == "storage":
+                raise
+            found.append((NO_EPISODE, Problem.of(error)))
+    return found
+
+
+def _episodes_in(parquet: pq.ParquetFile, file: File) -> Iterator[tuple[int, int, list[int]]]:
+    leaves = [column.path for column in parquet.schema]
+    for number in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(number)
+        if not group.num_rows:
+            continue
+        known = group.column(leaves.index("episode_index")).statistics if "episode_index" in leaves else None
+        if known and known.has_min_max and not known.null_count and type(known.min) is int and known.min == known.max:
+            yield number, group.num_rows, [known.min]
+            continue
+        try:
+            episodes = whole_numbers(
+                parquet.read_row_group(number, ["episode_index"], use_threads=False), "episode_index"
+            )
+        except RobobakeError as error:
+            raise error.at(file.path) from None
+        yield number, group.num_rows, np.unique(episodes).tolist()

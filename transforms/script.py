@@ -1,0 +1,51 @@
+"""An episode after rendering: all that its samples need but the pixels, staged for the encoding step."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from robobake.schemas.dataset import Clip
+from robobake.transforms.catalogue import Known
+from robobake.transforms.locate import Piece
+
+Array = np.ndarray[Any, Any]
+
+
+class Script(Struct, frozen=True):
+    episode: int
+    # One entry for each sample:
+    rows: Array
+    conversation: Array
+    # Each distinct conversation, as a JSON object that is still open for the frame's own fields:
+    conversations: list[bytes]
+    # One entry for each frame, since a window reaches frames that are not samples:
+    index: Array
+    frame_index: Array
+    timestamp: Array
+    arrays: dict[str, Array]
+    texts: dict[str, list[Any]]
+    video_times: dict[str, Array]
+    piece: Array
+    row_in_piece: Array
+    # Where pictures come from:
+    clips: dict[str, Clip]
+    pieces: list[Piece]
+    known: list[Known]
+
+    def dumps(self) -> bytes:
+        return msgspec.msgpack.encode(self, enc_hook=lambda it: (it.dtype.str, it.shape, it.tobytes()))
+
+    @classmethod
+    def loads(cls, data: bytes) -> "Script":
+        return msgspec.msgpack.decode(data, type=cls, dec_hook=lambda _, it: np.frombuffer(it[2], it[0]).reshape(it[1]))
+
+
+class StagedScript(Struct, frozen=True):
+    episode: int
+    split: str
+    samples: int
+    path: str
+    start: int
+    end: int

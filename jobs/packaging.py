@@ -42,8 +42,7 @@ def write_wheel(folder: str, job: Job) -> str:
 
 def _requirements(job: Job) -> list[str]:
     """The driver's own versions, since other versions of a codec would write other bytes."""
-    stores = filter(None, (job.dataset.store, job.out and job.out.store, job.old))
-    extras = {EXTRAS.get(store.url.partition("://")[0]) for store in stores}
+    extras = {EXTRAS.get(store.url.partition("://")[0]) for store in job.stores}
     names = set()
     for requirement in metadata.requires("robobake") or ():
         extra = re.search(r"extra == .(\w+)", requirement)

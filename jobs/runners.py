@@ -74,7 +74,7 @@ class Runner:
         """Run the pipeline that `construct` makes, wait for it, and return its counters."""
         with contextlib.ExitStack() as stack:
             if self._in_this_process:
-                job = structs.replace(job, pool=stack.enter_context(workers.local_pool(self._workers)))
+                job = structs.replace(job, pool=stack.enter_context(workers.local_pool(self._workers)).name)
             flags = self._flags
             if self._needs_wheel:
                 flags = [
@@ -83,9 +83,7 @@ class Runner:
                 ]
             stack.enter_context(self._own_errors(job))
             if self.is_local:
-                # With more threads than processes, a process never waits for Beam to hand it the next task.
-                threads = min(2 * self._workers, self._workers + 8)
-                options = PipelineOptions(flags, direct_num_workers=threads, direct_running_mode="in_memory")
+                options = PipelineOptions(flags, direct_num_workers=1, direct_running_mode="in_memory", pipeline_type_check=False)
                 pipeline = beam.Pipeline(FnApiRunner(), options)
             else:
                 pipeline = beam.Pipeline(options=PipelineOptions(flags))
@@ -114,7 +112,7 @@ class Runner:
                 raise RobobakeError(found[-1], "runner") from None
             if self.is_local and "FileNotFoundError" not in text:
                 raise
-            for store in filter(None, (job.dataset.store, job.out and job.out.store, job.old)):
+            for store in job.stores:
                 text = store.redact(text)
             reason = " ... ".join(
                 dict.fromkeys(line.strip()[:400] for line in (text.splitlines()[0], text.strip().splitlines()[-1]))

@@ -2,7 +2,6 @@
 
 import argparse
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 from robobake.jobs.arguments import storage_options_of
 from robobake.jobs.terminal import plural, say, size
@@ -16,9 +15,9 @@ def command(arguments: argparse.Namespace) -> int:
     store = open_store(arguments.out, storage_options_of(arguments))
     manifest = read_manifest(store)
     suffixes, shards = [member.suffix for member in manifest.members], manifest.shards
-    count = arguments.workers or workers.available_cores()
-    with ThreadPoolExecutor(count) as threads, workers.local_pool(count) as pool:
-        results = list(threads.map(lambda it: workers.call(pool, verify_shard, store, it, suffixes), shards))
+    with workers.local_pool(arguments.workers or workers.available_cores()) as pool:
+        started = [pool.submit(verify_shard, store, shard, suffixes) for shard in shards]
+        results = [result() for result in started]
     faults = [fault for own, _ in results for fault in own]
     faults += [*check_listing(store, manifest), *repeated_keys(shards, [keys for _, keys in results])]
     if faults:

@@ -20,7 +20,6 @@ from robobake.transforms.encoding import Run
 from robobake.transforms.job import Job
 from robobake.transforms.storage import Write
 
-_BYTES_IN_MEMORY = 300_000_000
 _BYTES_AT_ONCE = 2 << 20  # small enough to stay in the processor's cache from joining to writing
 
 
@@ -71,7 +70,8 @@ def _tar_chunks(job: Job, runs: list[Run]) -> Iterator[tuple[Integers, memoryvie
     """A shard's bytes from start to end, each chunk with the rows of its samples."""
     count, suffixes = len(job.members), [b"." + member.suffix.encode() for member in job.members]
     key = f"{job.settings.name}_%d_%d".encode()
-    for parts in _spans(runs):
+    # A request costs more than memory does, while on a disk it is fresh memory that costs more.
+    for parts in _spans(runs, 32_000_000 if job.is_local else 300_000_000):
         table, values, firsts = _load(job, runs, parts)
         order = np.argsort(table[:, 0])
         table, firsts = table[order], firsts[order]
@@ -84,15 +84,15 @@ def _tar_chunks(job: Job, runs: list[Run]) -> Iterator[tuple[Integers, memoryvie
         del values  # before the next span is read
 
 
-def _spans(runs: list[Run]) -> Iterator[range]:
-    """As many parts at a time as fit in memory; for a shard of the usual size, all of them."""
+def _spans(runs: list[Run], limit: int) -> Iterator[range]:
+    """As many parts at a time as fit in `limit` bytes."""
     sizes: Counter[int] = Counter()
     for run in runs:
         for part, start, end in run.blocks:
             sizes[part] += end - start
     first, total = min(sizes), 0
     for part in sorted(sizes):
-        if total and total + sizes[part] > _BYTES_IN_MEMORY:
+        if total and total + sizes[part] > limit:
             yield range(first, part)
             first, total = part, 0
         total += sizes[part]

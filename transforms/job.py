@@ -57,10 +57,12 @@ class Job(Struct, frozen=True):
         return self.out
 
     @property
+    def stores(self) -> list[Store]:
+        return [store for store in (self.dataset.store, self.out.store if self.out else None, self.old) if store]
+
+    @property
     def is_local(self) -> bool:
-        return all(
-            isinstance(store, LocalStore) for store in (self.dataset.store, self.out and self.out.store) if store
-        )
+        return all(isinstance(store, LocalStore) for store in self.stores)
 
     def with_known_damage(self) -> "Job":
         """The job without the episodes that its passes so far have failed to decode."""

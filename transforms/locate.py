@@ -6,8 +6,11 @@ import numpy as np
 import pyarrow.parquet as pq
 from msgspec import Struct
 
-from robobake.schemas.dataset import File
+from robobake.schemas.dataset import Episode, File
 from robobake.schemas.errors import Problem, RobobakeError
+from robobake.transforms.catalogue import Known, known_by_episode
+from robobake.transforms.folder import read_manifest
+from robobake.transforms.source import Source
 from robobake.transforms.columns import whole_numbers
 from robobake.transforms.job import Job
 from robobake.transforms.parquet import reading, shared_parquet
@@ -15,6 +18,7 @@ from robobake.transforms.parquet import reading, shared_parquet
 NO_EPISODE = -1  # the key of problems that belong to a file
 _FILES_PER_SEARCH = 64
 _BYTES_PER_SEARCH = 64 << 20
+_EPISODES_PER_SEARCH = 10_000
 _ROWS_PER_BATCH = 8192
 _ARRAY_BYTES_PER_BATCH = 64 << 20
 
@@ -27,19 +31,36 @@ class Piece(Struct, frozen=True):
     batch: str
 
 
-def share_out(files: Sequence[File]) -> Iterator[list[File]]:
-    """Lists of files that are each worth one task."""
-    share: list[File] = []
-    for file in files:
-        share.append(file)
-        if len(share) == _FILES_PER_SEARCH or sum(each.size for each in share) >= _BYTES_PER_SEARCH:
-            yield share
-            share = []
-    if share:
-        yield share
+class Search(Struct, frozen=True):
+    """One task's worth of places that say something about episodes."""
+
+    listed: Sequence[Episode] = ()
+    data_files: Sequence[File] = ()
+    old_shard: str | None = None
 
 
-def locate(job: Job, files: list[File]) -> list[tuple[int, Piece | Problem]]:
+def searches(job: Job, source: Source) -> Iterator[Search]:
+    files: list[File] = []
+    for file in source.data_files:
+        files.append(file)
+        if len(files) == _FILES_PER_SEARCH or sum(each.size for each in files) >= _BYTES_PER_SEARCH:
+            yield Search(data_files=files)
+            files = []
+    if files:
+        yield Search(data_files=files)
+    for first in range(0, len(source.episodes), _EPISODES_PER_SEARCH):
+        yield Search(listed=source.episodes[first : first + _EPISODES_PER_SEARCH])
+    if job.old and job.dataset.cameras and (earlier := read_manifest(job.old)).settings.cameras:
+        yield from (Search(old_shard=shard.path) for shard in earlier.shards)
+
+
+def search(job: Job, where: Search) -> list[tuple[int, Episode | Piece | Known | Problem]]:
+    """All that is found, keyed by episode."""
+    known = known_by_episode(job.old, where.old_shard) if job.old and where.old_shard else []
+    return [*((episode.index, episode) for episode in where.listed), *_locate(job, where.data_files), *known]
+
+
+def _locate(job: Job, files: Sequence[File]) -> list[tuple[int, Piece | Problem]]:
     """Key each row group by the episodes in it."""
     row_bytes = sum(feature.row_bytes for feature in job.dataset.arrays.values())
     batch_rows = min(_ROWS_PER_BATCH, _ARRAY_BYTES_PER_BATCH // (row_bytes + 1) + 1)

@@ -5,21 +5,19 @@ import pickle
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics import Metrics
+from apache_beam.transforms.window import GlobalWindows
 
 from robobake.schemas.errors import Problem
-from robobake.schemas.manifest import Manifest
 from robobake.transforms import workers
 from robobake.transforms.assembly import Receipt, assemble_shard
-from robobake.transforms.catalogue import known_by_episode
-from robobake.transforms.encoding import Run, encode_unit, find_damage
-from robobake.transforms.folder import read_manifest
+from robobake.transforms.encoding import Encoded, Run, encode_unit, find_damage
 from robobake.transforms.job import Job
-from robobake.transforms.layout import Unit, lay_out
-from robobake.transforms.locate import locate, share_out
+from robobake.transforms.layout import lay_out
+from robobake.transforms.locate import search, searches
 from robobake.transforms.planning import Plan, plan
 from robobake.transforms.publishing import publish
 from robobake.transforms.rendering import Rendered, group_episode, render_batch
@@ -28,7 +26,6 @@ from robobake.transforms.survey import Survey, survey
 
 COUNTERS = "robobake"  # the namespace of every counter
 PCollection = Any
-T = TypeVar("T")
 
 
 class _Step(beam.PTransform):  # type: ignore[misc]
@@ -63,10 +60,10 @@ class Inspect(_Step):
 
     def expand(self, pipeline: PCollection) -> PCollection:
         job = self.job
-        summaries = pipeline | GroupByEpisode(job, self.source) | Render(job) | "Summaries" >> Gather()
+        summaries = pipeline | GroupByEpisode(job, self.source) | Render(job) | "Summaries" >> _Gather()
         surveyed = summaries | beam.FlatMap(_survey, job).with_outputs("survey", main="units")
-        damage = surveyed.units | Spread() | "Decode" >> beam.FlatMap(lambda unit: _work(find_damage, job, unit))
-        return (surveyed.survey, damage) | beam.Flatten() | Gather() | beam.Map(_save, self.path)
+        damage = surveyed.units | "Decode" >> beam.ParDo(_Work(find_damage, job, list))
+        return (surveyed.survey, damage) | beam.Flatten() | _Gather() | beam.Map(_save, self.path)
 
 
 @dataclasses.dataclass(eq=False)
@@ -81,13 +78,13 @@ class GroupByEpisode(_Step):
         return (
             pipeline
             | "Open" >> beam.Create([_pack(self.source)])
-            | "List" >> beam.FlatMap(_searches, job)
-            | "Spread" >> Spread()
-            | "Locate" >> beam.FlatMap(_search, job)  # (episode, Episode | Piece | Known | Problem)
+            | "List" >> beam.FlatMap(lambda packed: enumerate(searches(job, _unpack(packed))))
+            | _Spread()
+            | "Search" >> beam.ParDo(_Work(search, job, list))  # (episode, Episode | Piece | Known | Problem)
             | "ByEpisode" >> beam.GroupByKey()
             | "Join" >> beam.FlatMap(lambda item: group_episode(job, *item))  # (batch, Located | Problem)
             | "ByBatch" >> beam.GroupByKey()
-            | "Batches" >> beam.Map(lambda item: list(item[1]))
+            | "Batches" >> beam.Map(_values)
         )
 
 
@@ -98,7 +95,7 @@ class Render(_Step):
     job: Job
 
     def expand(self, batches: PCollection) -> PCollection:
-        return batches | beam.Map(_render, self.job)
+        return batches | beam.ParDo(_Work(render_batch, self.job, _count_rendered))
 
 
 @dataclasses.dataclass(eq=False)
@@ -108,8 +105,8 @@ class LayOut(_Step):
     job: Job
 
     def expand(self, summaries: PCollection) -> dict[str, PCollection]:
-        planned = summaries | Gather() | "Plan" >> beam.FlatMap(_plan, self.job).with_outputs("plan", main="units")
-        return {"plan": planned.plan, "units": planned.units | Spread()}
+        planned = summaries | _Gather() | "Plan" >> beam.FlatMap(_plan, self.job).with_outputs("plan", main="units")
+        return {"plan": planned.plan, "units": planned.units | _Spread()}
 
 
 @dataclasses.dataclass(eq=False)
@@ -119,14 +116,15 @@ class Encode(_Step):
     job: Job
 
     def expand(self, units: PCollection) -> PCollection:
-        return units | beam.FlatMap(_encode, self.job)
+        return units | beam.ParDo(_Work(encode_unit, self.job, _count_encoded))
 
 
 class Shuffle(beam.PTransform):  # type: ignore[misc]
     """Yields each shard's runs as one list."""
 
     def expand(self, runs: PCollection) -> PCollection:
-        return runs | GroupBy(lambda run: run.split.path(run.shard))
+        keyed = runs | "Key" >> beam.Map(lambda run: (run.split.path(run.shard), run))
+        return keyed | beam.GroupByKey() | beam.Map(_values)
 
 
 @dataclasses.dataclass(eq=False)
@@ -136,7 +134,7 @@ class WriteShards(_Step):
     job: Job
 
     def expand(self, shards: PCollection) -> PCollection:
-        return shards | beam.Map(_write, self.job)
+        return shards | beam.ParDo(_Work(assemble_shard, self.job, _count_written))
 
 
 @dataclasses.dataclass(eq=False)
@@ -147,37 +145,50 @@ class Publish(_Step):
     source: Source
 
     def expand(self, plan_and_receipts: tuple[PCollection, PCollection]) -> PCollection:
-        return plan_and_receipts | beam.Flatten() | Gather() | beam.Map(_publish, self.job, _pack(self.source))
+        return plan_and_receipts | beam.Flatten() | _Gather() | beam.Map(_publish, self.job, _pack(self.source))
 
 
-@dataclasses.dataclass(eq=False)
-class GroupBy(_Step):
-    """Lists of the elements that share a key."""
+class _Work(beam.DoFn):  # type: ignore[misc]
+    """Calls `step(job, element)`, in the local pool if there is one, and yields what `unpack` makes of the result."""
 
-    key: Callable[[Any], str | int]
+    def __init__(self, step: Callable[[Job, Any], Any], job: Job, unpack: Callable[[Any], Iterable[Any]]) -> None:
+        self._step, self._job, self._unpack = step, job, unpack
 
-    def expand(self, elements: PCollection) -> PCollection:
-        key = self.key
-        keyed = elements | "Key" >> beam.Map(lambda element: (key(element), element))
-        return keyed | beam.GroupByKey() | "Lists" >> beam.Map(lambda item: list(item[1]))
+    def start_bundle(self) -> None:
+        self._started: list[Callable[[], Any]] = []
+
+    def process(self, element: Any) -> Any:
+        if pool := workers.find_pool(self._job.pool):
+            self._started.append(pool.submit(self._step, self._job, element))
+        else:
+            yield from self._unpack(self._step(self._job, element))
+
+    def finish_bundle(self) -> Any:
+        self._started.reverse()
+        while self._started:
+            yield from map(GlobalWindows.windowed_value, self._unpack(self._started.pop()()))
 
 
-class Gather(beam.PTransform):  # type: ignore[misc]
+class _Gather(beam.PTransform):  # type: ignore[misc]
     """All elements as one list."""
 
     def expand(self, elements: PCollection) -> PCollection:
-        return elements | GroupBy(lambda _: 0)
+        return elements | "Key" >> beam.Map(lambda element: (0, element)) | beam.GroupByKey() | beam.Map(_values)
 
 
-class Spread(beam.PTransform):  # type: ignore[misc]
-    """Shares `(number, task)` pairs out among the workers, and yields the tasks."""
+class _Spread(beam.PTransform):  # type: ignore[misc]
+    """Shares `(number, task)` pairs out among a cluster's workers, and yields the tasks."""
 
     def expand(self, numbered: PCollection) -> PCollection:
-        return numbered | beam.GroupByKey() | "Tasks" >> beam.FlatMap(lambda item: item[1])
+        return numbered | beam.GroupByKey() | beam.FlatMap(_values)
+
+
+def _values(group: Any) -> Any:
+    return list(group[1])
 
 
 def _pack(source: Source) -> bytes:
-    """Compressed, a source with a million episodes still fits in a job's graph."""
+    """Compressed, a source of many episodes still fits in a job's graph."""
     return zlib.compress(pickle.dumps(source), 1)
 
 
@@ -186,8 +197,28 @@ def _unpack(packed: bytes) -> Source:
     return source
 
 
-def _work(step: Callable[..., T], job: Job, *arguments: Any) -> T:
-    return workers.call(job.pool, step, job, *arguments)
+def _plan(summaries: Any, job: Job) -> Any:
+    planned, units = plan(job, summaries)
+    yield beam.pvalue.TaggedOutput("plan", planned)
+    yield from enumerate(units)
+
+
+def _publish(items: Any, job: Job, packed: bytes) -> Any:
+    planned = next(item for item in items if isinstance(item, Plan))
+    return publish(job, _unpack(packed), planned, [item for item in items if isinstance(item, Receipt)])
+
+
+def _survey(summaries: Any, job: Job) -> Any:
+    found = survey(job, summaries)
+    yield beam.pvalue.TaggedOutput("survey", found)
+    if job.out and found.scripts:
+        yield from lay_out(job, found.scripts)
+
+
+def _save(items: Any, path: str) -> None:
+    found = next(item for item in items if isinstance(item, Survey))
+    damage = sorted((item for item in items if isinstance(item, Problem)), key=lambda it: it.message)
+    Path(path).write_bytes(pickle.dumps((found, damage)))
 
 
 def _count(counters: Mapping[str, int]) -> None:
@@ -195,65 +226,17 @@ def _count(counters: Mapping[str, int]) -> None:
         Metrics.counter(COUNTERS, name).inc(value)
 
 
-def _searches(packed: bytes, job: Job) -> Iterator[tuple[int, tuple[str, Any]]]:
-    source = _unpack(packed)
-    searches: list[tuple[str, Any]] = [("data", files) for files in share_out(source.data_files)]
-    searches += [
-        ("listed", source.episodes[start : start + 10_000]) for start in range(0, len(source.episodes), 10_000)
-    ]
-    if job.old and job.dataset.cameras and (earlier := read_manifest(job.old)).settings.cameras:
-        searches += [("earlier", shard.path) for shard in earlier.shards]
-    return enumerate(searches)
+def _count_rendered(rendered: Rendered) -> Iterator[Rendered]:
+    _count({name: getattr(rendered.counts, name) for name in ("episodes", "frames", "samples", "fallbacks")})
+    _count({f"branch_{name}": samples for name, samples in rendered.counts.branches.items()})
+    yield rendered
 
 
-def _search(search: tuple[str, Any], job: Job) -> Iterable[tuple[int, Any]]:
-    kind, where = search
-    if kind == "listed":
-        return [(episode.index, episode) for episode in where]
-    return _work(locate, job, where) if kind == "data" else workers.call(job.pool, known_by_episode, job.old, where)
-
-
-def _render(batch: list[Any], job: Job) -> Rendered:
-    rendered = _work(render_batch, job, batch)
-    counts = rendered.counts
-    _count(
-        {"episodes": counts.episodes, "frames": counts.frames, "samples": counts.samples, "fallbacks": counts.fallbacks}
-    )
-    _count({f"branch_{name}": samples for name, samples in counts.branches.items()})
-    return rendered
-
-
-def _plan(summaries: list[Rendered], job: Job) -> Iterator[Any]:
-    planned, units = _work(plan, job, summaries)
-    yield beam.pvalue.TaggedOutput("plan", planned)
-    yield from enumerate(units)
-
-
-def _survey(summaries: list[Rendered], job: Job) -> Iterator[Any]:
-    found = survey(job, summaries)
-    yield beam.pvalue.TaggedOutput("survey", found)
-    if job.out and found.scripts:
-        yield from enumerate(lay_out(job, found.scripts))
-
-
-def _save(items: list[Survey | Problem], path: str) -> None:
-    found = next(item for item in items if isinstance(item, Survey))
-    damage = sorted((item for item in items if isinstance(item, Problem)), key=lambda it: it.message)
-    Path(path).write_bytes(pickle.dumps((found, damage)))
-
-
-def _encode(unit: Unit, job: Job) -> list[Run]:
-    encoded = _work(encode_unit, job, unit)
+def _count_encoded(encoded: Encoded) -> list[Run]:
     _count(encoded.counters)
     return encoded.runs
 
 
-def _write(runs: list[Run], job: Job) -> Receipt:
-    receipt = _work(assemble_shard, job, runs)
+def _count_written(receipt: Receipt) -> Iterator[Receipt]:
     _count({"shards": 1, "bytes_written": receipt.shard.size})
-    return receipt
-
-
-def _publish(items: list[Plan | Receipt], job: Job, packed: bytes) -> Manifest:
-    planned = next(item for item in items if isinstance(item, Plan))
-    return _work(publish, job, _unpack(packed), planned, [it for it in items if isinstance(it, Receipt)])
+    yield receipt

@@ -25,6 +25,7 @@ Write = Callable[[Any], object]  # takes anything with the buffer protocol
 StorageOptions = Mapping[str, Mapping[str, Any]]  # fsspec's arguments, by protocol
 
 ATTEMPTS = 5
+_FILES_AT_ONCE = 64
 _REQUESTS_AT_ONCE = 8
 _CACHED_BLOCKS = 8
 EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "hf": "hf"}
@@ -139,13 +140,17 @@ class LocalStore(Store, frozen=True):
             return file.read(-1 if end is None else end - (start or 0))
 
     def read_into(self, ranges: Sequence[tuple[str, int, memoryview]]) -> None:
-        for path, start, buffer in ranges:
-            with self._explained(path), open(f"{self.url}/{path}", "rb") as file:
-                _advise(file, "POSIX_FADV_RANDOM")
-                file.seek(start)
-                if file.readinto(buffer) < len(buffer):
-                    raise FileNotFoundError(errno.ENOENT, "the file is cut short", path)
-                _advise(file, "POSIX_FADV_DONTNEED", start, len(buffer))
+        for first in range(0, len(ranges), _FILES_AT_ONCE):
+            some = ranges[first : first + _FILES_AT_ONCE]
+            with self._explained(some[0][0]), contextlib.ExitStack() as stack:
+                paths = {path for path, _, _ in some}
+                files = {path: stack.enter_context(open(f"{self.url}/{path}", "rb", 0)) for path in paths}
+                for path, start, buffer in some:  # the disk works on all of them while the first is copied
+                    _advise(files[path], "POSIX_FADV_WILLNEED", start, len(buffer))
+                for path, start, buffer in some:
+                    if os.preadv(files[path].fileno(), [buffer], start) < len(buffer):
+                        raise FileNotFoundError(errno.ENOENT, "the file is cut short", path)
+                    _advise(files[path], "POSIX_FADV_DONTNEED", start, len(buffer))
 
     def open(self, file: File, block_size: int) -> str:
         return f"{self.url}/{file.path}"

@@ -1,7 +1,7 @@
 """Local worker processes behind Beam's in-memory runner.
 
-That runner deals work out once, to threads. Its own multi-process mode listens on every interface and hangs when a
-worker dies. So its threads hand each call to a pool of processes, which also evens out the load.
+That runner deals work out only once, to threads. Its own multi-process mode listens on every interface, and hangs when
+a worker dies. So it runs with one thread, which hands every task to a pool of processes.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import signal
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
@@ -23,7 +23,7 @@ from robobake.schemas.errors import RobobakeError
 T = TypeVar("T")
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_pools: dict[str | None, "_Pool"] = {}
+_pools: dict[str | None, "Pool"] = {}
 
 
 def available_cores() -> int:
@@ -32,59 +32,77 @@ def available_cores() -> int:
 
 def warm_up() -> None:
     """Let the workers' imports run while this process is busy with its own."""
-    _CONTEXT.set_forkserver_preload(["robobake.transforms.publishing"])
+    _CONTEXT.set_forkserver_preload(["robobake.transforms.preload"])
     multiprocessing.forkserver.ensure_running()
 
 
-def call(pool: str | None, function: Callable[..., T], *arguments: Any) -> T:
-    """Run a function in the named pool; on a cluster's worker, where there is none, run it here."""
-    return _pools[pool].call(function, *arguments) if pool in _pools else function(*arguments)
+def find_pool(name: str | None) -> "Pool | None":
+    """None on a cluster's worker, which does its work itself."""
+    return _pools.get(name)
 
 
 @contextlib.contextmanager
-def local_pool(workers: int) -> Iterator[str]:
-    """Start a pool, and yield its name."""
+def local_pool(workers: int) -> Iterator["Pool"]:
     warm_up()
-    pool = _pools[name := uuid.uuid4().hex] = _Pool(workers)
+    pool = Pool(workers)
+    _pools[pool.name] = pool
     try:
-        yield name
+        yield pool
     except BaseException as error:
-        pool.fail(error)  # stays in place, so that Beam's other threads find it stopped
+        pool.stop(error)  # and stays listed, so that no straggling task takes this for a cluster's worker
         raise
     else:
-        del _pools[name]
+        del _pools[pool.name]
     finally:
         pool.close()
 
 
-class _Pool:
+class Pool:
+    """Processes that all stop at the first failure, and when the driver dies."""
+
     def __init__(self, workers: int) -> None:
+        self.name = uuid.uuid4().hex
         watched, self._lifeline = _CONTEXT.Pipe(duplex=False)
         self._executor = ProcessPoolExecutor(workers, _CONTEXT, _start_worker, (watched,))
         self._failure: BaseException | None = None
         self._lock = threading.Lock()
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        try:
-            if self._failure is None:
-                return self._executor.submit(function, *arguments).result()
-        except BrokenProcessPool:
-            message = (
-                "A worker died, perhaps for lack of memory. Run the command again to resume, with fewer --workers."
-            )
-            self.fail(RobobakeError(message, "storage"))
-        except Exception as error:
-            self.fail(error)
-        assert self._failure is not None
-        raise self._failure
+    def submit(self, function: Callable[..., T], *arguments: Any) -> Callable[[], T]:
+        """Start a call. Returns a function that waits for its result."""
+        with self._first_failure():
+            future = self._executor.submit(function, *arguments)
+        future.add_done_callback(self._stop_on_failure)
 
-    def fail(self, error: BaseException) -> None:
+        def result() -> T:
+            with self._first_failure():
+                return future.result()
+
+        return result
+
+    def stop(self, error: BaseException) -> None:
+        if isinstance(error, BrokenProcessPool):
+            message = "A worker died, perhaps for lack of memory. Run the command again to resume, with fewer --workers."
+            error = RobobakeError(message, "storage")
         with self._lock:
             self._failure = self._failure or error
             self._lifeline.close()
 
     def close(self) -> None:
         self._executor.shutdown()
+
+    def _stop_on_failure(self, future: Future[Any]) -> None:
+        if error := future.exception():
+            self.stop(error)
+
+    @contextlib.contextmanager
+    def _first_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.stop(error)
+            if self._failure is error:
+                raise
+            raise self._failure or error from None
 
 
 def _start_worker(watched: Connection) -> None:
@@ -94,5 +112,4 @@ def _start_worker(watched: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_driver, daemon=True).start()
-    gc.freeze()
     gc.set_threshold(100_000)  # samples are many small objects, with no cycles among them

@@ -19,7 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if hasattr(arguments, "workers"):
             importlib.import_module("robobake.transforms.workers").warm_up()
-        return int(importlib.import_module(f"robobake.jobs.{arguments.command}").command(arguments))
+        module = importlib.import_module(f"robobake.jobs.{arguments.command}")
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
+        return int(module.command(arguments))
     except (RobobakeError, FileNotFoundError) as error:
         vanished = "" if isinstance(error, RobobakeError) else ". It was there a moment ago; run the command again."
         say(f"robobake: {error}{vanished}", sys.stderr)
@@ -33,7 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(200_000)  # collecting while Beam is imported, and again at exit, takes a fifth of a short run
+    # Searching Beam's modules for garbage, as they load and again at exit, would take a fifth of a short run.
+    gc.disable()
+    gc.set_threshold(50_000)
     try:
         status = main()
         sys.stdout.flush()

@@ -1,11 +1,10 @@
-"""A build's progress bar."""
+"""A build's progress: a bar on a terminal, and now and then a line in a log."""
 
 import contextlib
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from tqdm import tqdm
 
@@ -14,6 +13,7 @@ from robobake.transforms.folder import Folder
 from robobake.transforms.planning import read_progress
 
 _FORMAT = "{desc} {percentage:3.0f}% {bar} {n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left"
+_LINE_EVERY = 10.0
 
 
 @contextlib.contextmanager
@@ -30,49 +30,29 @@ def showing_progress(folder: Folder, local: bool) -> Iterator[None]:
 
 def _watch(folder: Folder, local: bool, stop: threading.Event) -> None:
     terminal = sys.stderr.isatty()
-    pause = shortest = 0.1 if terminal and local else 2.0 if terminal else 10.0
-    bar: Any = tqdm(desc="Checking", bar_format="{desc} {elapsed}", leave=False, disable=not terminal)
-    stage = "Checking"
+    pause = shortest = 0.2 if local and terminal else 2.0
+    began = logged = time.monotonic()
+    firsts: dict[str, tuple[float, int]] = {}  # when each stage was first seen, and how far it was
     while not stop.wait(pause):
-        started = time.monotonic()
+        now = time.monotonic()
         try:
             progress = read_progress(folder)
         except RobobakeError:  # the build itself will say what is wrong with the store
             continue
-        pause = max(shortest, 50 * (time.monotonic() - started))  # listing a large build is not free
+        pause = max(shortest, 50 * (time.monotonic() - now))  # listing a large build is not free
         if progress is None:
-            bar.refresh()
-            continue
-        if progress.encoded < progress.samples:
-            now, unit, done, total = "Encoding", " samples", progress.encoded, progress.samples
+            line = f"Rendering and checking, {tqdm.format_interval(now - began)}"
         else:
-            now, unit, done, total = "Writing", " shards", progress.written, progress.shards
-        if now != stage:
-            bar.close()
-            stage = now
-            bar = tqdm(
-                desc=now,
-                total=total,
-                initial=done,
-                unit=unit,
-                bar_format=_FORMAT,
-                leave=False,
-                smoothing=0.05,
-                disable=not terminal,
-                mininterval=0,
-            )
-            since, before = time.monotonic(), done
+            encoding = progress.encoded < progress.samples
+            stage, unit = ("Encoding", " samples") if encoding else ("Writing", " shards")
+            done, total = (progress.encoded, progress.samples) if encoding else (progress.written, progress.shards)
+            since, before = firsts.setdefault(stage, (now, done))
+            shape = _FORMAT if terminal else _FORMAT.replace("{bar} ", "")
+            line = tqdm.format_meter(done, total, now - since, 79, stage, unit=unit, bar_format=shape, initial=before)
         if terminal:
-            bar.update(done - bar.n)
-        else:
-            say = tqdm.format_meter(
-                done,
-                total,
-                time.monotonic() - since,
-                prefix=now,
-                unit=unit,
-                bar_format=_FORMAT.replace("{bar} ", ""),
-                initial=before,
-            )
-            print(say, file=sys.stderr)
-    bar.close()
+            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
+        elif now - logged >= _LINE_EVERY:
+            logged = now
+            print(line, file=sys.stderr)
+    if terminal:
+        print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -83,7 +83,9 @@ class Runner:
                 ]
             stack.enter_context(self._own_errors(job))
             if self.is_local:
-                options = PipelineOptions(flags, direct_num_workers=1, direct_running_mode="in_memory", pipeline_type_check=False)
+                options = PipelineOptions(
+                    flags, direct_num_workers=1, direct_running_mode="in_memory", pipeline_type_check=False
+                )
                 pipeline = beam.Pipeline(FnApiRunner(), options)
             else:
                 pipeline = beam.Pipeline(options=PipelineOptions(flags))

@@ -46,8 +46,8 @@ def _by_time(video: Video, clip: Clip, frames: Frames, half: float) -> Floats:
     if len(outside := np.flatnonzero((times <= first - half) | (times >= last + half))):
         row = outside[0]
         reason = f"wants the picture at {times[row]:.3f} s of {clip.path}, but " + (
-            f"the episode's frames there run from {first:.3f} to {last:.3f} s"
-            if first <= last + half
+            f"the episode's frames there run from {first:.3f} to {max(first, last):.3f} s"
+            if clip.start <= video.last
             else f"that video ends at {video.last:.3f} s"
         )
     elif len(repeats := np.flatnonzero(np.diff(np.rint((times - first) * video.rate)) <= 0)):

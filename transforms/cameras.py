@@ -40,12 +40,10 @@ def pictures(
             times = script.video_times[camera][rows].tolist()
             sources = [hash63(b"%.6f" % time, seed) for time in times]
             copies = earlier(sources)
-            for row, time, source in zip(rows, times, sources):
-                if source in copies:
-                    found[row] = Picture(copies[source], source, True)
-                else:
-                    with open_video(dataset.store, clip, feature, dataset.info.fps) as video:
-                        found[row] = Picture(encoder.from_video(video.frame_at(time)), source, False)
+            with open_video(dataset.store, clip, feature, dataset.info.fps) as video:
+                for row, time, source in zip(rows, times, sources):
+                    copy = copies.get(source)
+                    found[row] = Picture(copy or encoder.from_video(video.frame_at(time)), source, copy is not None)
         else:
             for row in rows:
                 piece = script.pieces[script.piece[row]]

@@ -34,7 +34,7 @@ def measure(values: NDArray[Any], index: NDArray[np.int64], total_frames: int) -
     """One episode's share. As in LeRobot, all axes but the last count as samples."""
     exact = values.astype(np.float64).reshape(-1, values.shape[-1] if values.ndim > 1 else 1)
     share = _VALUES_FOR_QUANTILES / max(total_frames * math.prod(values.shape[1:]), 1)
-    chosen = index * 0.6180339887498949 % 1 < share  # the golden ratio spreads them with no period
+    chosen = index.astype(np.uint64) * 0x9E3779B97F4A7C15 / 2.0**64 < share  # the golden ratio spreads them evenly
     with np.errstate(all="ignore"):
         mean = exact.mean(0)
         squares = ((exact - mean) ** 2).sum(0)

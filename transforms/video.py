@@ -54,7 +54,8 @@ class Video:
         self._stream = stream = self._container.streams.video[0]
         self._decoder = stream.codec_context
         self._decoder.thread_count = 1  # the cores are busy with other episodes
-        self._decoder.options = {"err_detect": "explode"}  # fail rather than paint over damage
+        # Fail rather than paint over damage. H.264 marks such frames instead, and would also fail on a sound seek.
+        self._decoder.options = {} if self._decoder.name == "h264" else {"err_detect": "explode"}
         self._tick = float(stream.time_base)
         self.rate = float(stream.guessed_rate or stream.average_rate or fps)
         self.first = (stream.start_time or 0) * self._tick
@@ -63,6 +64,7 @@ class Video:
         self._packets: Iterator[Any] = iter(())
         self._waiting: deque[Any] = deque()  # packets that are read but not decoded
         self._decoded: deque[Any] = deque()
+        self._entry: float | None = None
         self._furthest, self._asked = -math.inf, math.inf
 
     @property
@@ -109,8 +111,6 @@ class Video:
                 "frame for each row at other times, use --align-frames position.",
                 "damaged video",
             )
-        if decoded[0].is_corrupt:
-            raise _damaged(self.path, f"at {time:.3f} s")
         frame: av.VideoFrame = decoded.popleft()  # taken, so that it can never serve two rows
         return frame
 
@@ -124,8 +124,7 @@ class Video:
         while True:
             self._container.seek(max(0, int((time + _SAME_TIME - back) / self._tick)), stream=self._stream)
             self._packets, self._furthest = self._container.demux(self._stream), -math.inf
-            self._waiting.clear()
-            self._decoded.clear()
+            self._start_afresh()
             # With B-frames, the keyframe that a seek finds can be shown after the frame that is wanted.
             if not self._read() or self._furthest <= time + _SAME_TIME or time - back <= self.first:
                 return
@@ -136,9 +135,12 @@ class Video:
         while self._furthest < time - _SAME_TIME and self._read():
             packet = self._waiting[-1]
             if len(self._waiting) > 1 and packet.is_keyframe and self._time(packet) <= time + _SAME_TIME:
-                self._waiting = deque([packet])
-                self._decoded.clear()
-                self._decoder.flush_buffers()
+                self._start_afresh(packet)
+
+    def _start_afresh(self, *packets: Any) -> None:
+        self._waiting, self._entry = deque(packets), None
+        self._decoded.clear()
+        self._decoder.flush_buffers()
 
     def _read(self) -> bool:
         """Queue the next packet. The last is empty, and drains the decoder."""
@@ -152,7 +154,12 @@ class Video:
     def _decode(self, count: int) -> bool:
         while len(self._decoded) < count and (self._waiting or self._read()):
             packet = self._waiting.popleft()
-            if packet.is_corrupt:
-                raise _damaged(self.path, f"at {self._time(packet):.3f} s")
-            self._decoded.extend(self._decoder.decode(packet))
+            if packet.size:
+                self._entry = self._time(packet) if self._entry is None else self._entry
+                if self._time(packet) < self._entry:
+                    continue  # shown before the keyframe where decoding began, so it needs frames that were skipped
+            frames = [] if packet.is_corrupt else self._decoder.decode(packet)
+            if damaged := [it for it in (packet, *frames) if it.is_corrupt]:
+                raise _damaged(self.path, f"at {self._time(damaged[0]):.3f} s")
+            self._decoded.extend(frames)
         return len(self._decoded) >= count

@@ -81,7 +81,9 @@ class Pool:
 
     def stop(self, error: BaseException) -> None:
         if isinstance(error, BrokenProcessPool):
-            message = "A worker died, perhaps for lack of memory. Run the command again to resume, with fewer --workers."
+            message = (
+                "A worker died, perhaps for lack of memory. Run the command again to resume, with fewer --workers."
+            )
             error = RobobakeError(message, "storage")
         with self._lock:
             self._failure = self._failure or error

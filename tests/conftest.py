@@ -1,0 +1,51 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import DATASETS, build
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="add the slow tests, against real peers and servers")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if collection_path.name == "slow" and not config.getoption("--all") else None
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """Makes a conformance dataset that a test may change."""
+    return lambda name: shutil.copytree(DATASETS / name, tmp_path / "source" / name)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture(scope="session")
+def clean(tmp_path_factory):
+    """The build of an unchanged conformance dataset, made once."""
+    builds = {}
+
+    def get(name, *options):
+        if (name, options) not in builds:
+            builds[name, options] = build(DATASETS / name, tmp_path_factory.mktemp("clean") / "out", *options)
+        return builds[name, options]
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def real():
+    if not (folder := os.environ.get("ROBOBAKE_REAL_DATA")):
+        pytest.skip("set ROBOBAKE_REAL_DATA to a folder of public datasets; see docs/development.md")
+    return lambda name: os.path.join(folder, name)

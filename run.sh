@@ -34,6 +34,7 @@ install() { # robobake, with the versions in the file $2, into the environment $
   if [ ! -d "$here/build" ] || stale "$venv/robobake.stamp" < <(sources); then
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
       --config-settings editable_mode=strict --editable "$here" >&2
+    "$venv/bin/python" -m compileall -q "$here/build"
     sources | cksum >"$venv/robobake.stamp"
   fi
 }

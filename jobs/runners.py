@@ -7,6 +7,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from msgspec import structs
@@ -90,7 +91,7 @@ class Runner:
             else:
                 pipeline = beam.Pipeline(options=PipelineOptions(flags))
             construct(pipeline, job)
-            result = pipeline.run()
+            result = _in_thread(pipeline.run) if self.is_local else pipeline.run()
             if self.only_builds_graph:
                 return {}
             _wait(result)
@@ -120,6 +121,20 @@ class Runner:
                 dict.fromkeys(line.strip()[:400] for line in (text.splitlines()[0], text.strip().splitlines()[-1]))
             )
             raise RobobakeError(f"The runner failed: {reason}\nRun the same command to resume.", "runner") from error
+
+
+def _in_thread(function: Callable[[], Any]) -> Any:
+    """Keep Beam off the main thread, where it would take Ctrl-C for the failure of a step."""
+    outcome: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
 
 
 def _wait(result: Any) -> None:

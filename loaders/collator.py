@@ -51,6 +51,13 @@ class TargetCollator:
             batch["num_items_in_batch"] = torch.tensor(1)  # makes the model's loss 0 / 1, where a mean would be NaN
         return batch
 
+    @staticmethod
+    def loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor | None = None) -> torch.Tensor:
+        """The `compute_loss_func` for transformers' plain `Trainer`, whose own is NaN for a step without targets."""
+        logits, wanted = outputs.logits[:, :-1].flatten(0, 1).float(), labels[:, 1:].flatten().to(outputs.logits.device)
+        count = (wanted != IGNORED).sum() if num_items_in_batch is None else torch.as_tensor(num_items_in_batch)
+        return torch.nn.functional.cross_entropy(logits, wanted, reduction="sum") / count.clamp(min=1).to(logits.device)
+
     def _turn(self, role: str, text: str) -> Message:
         return {"role": role, "content": [{"type": "text", "text": text}] if self._sees_images else text}
 

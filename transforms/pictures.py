@@ -130,7 +130,9 @@ def _depth_table(camera: Feature) -> NDArray[np.uint16]:
     except (TypeError, ValueError):
         raise RobobakeError("its depth_min, depth_max or shift in meta/info.json is not valid.", "metadata") from None
     metres = np.arange(4096, dtype=np.float32) * ((high - low) / 4095) + low
-    return _whole_millimetres((np.exp(metres) - shift if logarithmic else metres).clip(near, far) * 1000)
+    if logarithmic:  # NumPy's float32 exp is inexact enough to put a few codes a millimetre off
+        metres = np.exp(metres.astype(np.float64)).astype(np.float32) - shift
+    return _whole_millimetres(metres.clip(near, far) * 1000)
 
 
 def _whole_millimetres(depth: NDArray[Any]) -> NDArray[np.uint16]:

@@ -17,6 +17,8 @@ from robobake.transforms.storage import Store
 _SAME_TIME = 1e-3
 # Other formats, such as playlists, could make FFmpeg open further files or addresses.
 _FORMATS = {"format_whitelist": "mov,mp4,m4a,3gp,3g2,mj2,matroska,webm"}
+# Before version 19, PyAV refuses a file whose tags are not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
 _videos: Handles["Video"] = Handles(16)
 
@@ -46,9 +48,7 @@ class Video:
         assert clip.file is not None
         self.path, self._fps = clip.path, fps
         block_size = min(max(32 * clip.file.size // clip.frames_in_file, 1 << 15), 1 << 22)
-        self._container: Any = av.open(
-            store.open(clip.file, block_size), "r", container_options=_FORMATS, metadata_errors="replace"
-        )
+        self._container: Any = av.open(store.open(clip.file, block_size), "r", container_options=_FORMATS, **_ANY_TAGS)
         if not self._container.streams.video or self._container.streams.video[0].codec_context is None:
             raise _damaged(self.path, "it has no video that FFmpeg can decode")
         self._stream = stream = self._container.streams.video[0]

@@ -1,0 +1,1 @@
+"""Timing robobake beside its peers. See docs/performance.md."""

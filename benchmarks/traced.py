@@ -1,0 +1,40 @@
+"""`robobake`, with the time of each task written to a file: python -m benchmarks.traced FILE ARGUMENTS."""
+
+import atexit
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from robobake.jobs.cli import run
+from robobake.transforms.workers import Pool
+
+
+def timed_call(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return function(*arguments), time.perf_counter() - started
+
+
+def trace(log: Path) -> None:
+    stages: dict[str, list[float]] = {}
+    submit = Pool.submit
+
+    def submit_timed(pool: Pool, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+        wait = submit(pool, timed_call, function, *arguments)
+
+        def result() -> Any:
+            value, seconds = wait()
+            stages.setdefault(function.__name__, []).append(seconds)
+            return value
+
+        return result
+
+    Pool.submit = submit_timed
+    atexit.register(lambda: log.write_text(json.dumps(stages)))
+
+
+if __name__ == "__main__":
+    trace(Path(sys.argv.pop(1)))
+    run()

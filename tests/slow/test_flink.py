@@ -1,0 +1,147 @@
+"""A real Flink cluster on loopback: a job manager, a task manager with two slots, and Python workers beside it."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+import urllib.request
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from tests.slow.servers import free_port, process
+from tests.support import COMMAND, CONFORMANCE, DATASETS, RECIPE, ROOT, files
+
+NAME = "annotated_video"
+HERE = Path(__file__).parent / "flink"
+OPENS = [
+    f"--add-opens=java.base/{it}=ALL-UNNAMED"
+    for it in ("java.lang", "java.util", "java.nio", "java.io", "java.net", "sun.nio.ch")
+]
+
+
+@pytest.fixture(scope="module")
+def job_server():
+    """A jar that only names the others, since Beam starts the job server with `java -jar`."""
+    version = metadata.version("apache-beam")
+    if not (jar := ROOT / ".cache" / f"flink-job-server-{version}" / "job-server.jar").exists():
+        goal = ["dependency:copy-dependencies", f"-Dbeam.version={version}", f"-DoutputDirectory={jar.parent / 'lib'}"]
+        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", HERE / "pom.xml", *goal], check=True)
+        libraries = "".join(f"\n  lib/{it.name}" for it in sorted(jar.parent.glob("lib/*.jar")))
+        with zipfile.ZipFile(jar, "w") as archive:
+            main = "org.apache.beam.runners.flink.FlinkJobServerDriver"
+            archive.writestr(
+                "META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\nMain-Class: {main}\nClass-Path: {libraries}\n"
+            )
+    return jar
+
+
+class Cluster:
+    def __init__(self, folder, job_server):
+        self.rest, self.pool, self.faults, self.job_server = free_port(), free_port(), folder / "faults", job_server
+        self.faults.mkdir()
+
+    def ask(self, route):
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.rest}/{route}", timeout=30) as answer:
+            return json.load(answer)
+
+    def last_job(self):
+        return self.ask("jobs/" + max(self.ask("jobs/overview")["jobs"], key=lambda it: it["start-time"])["jid"])
+
+    def build(self, out, *options):
+        beam = [
+            "--runner=FlinkRunner",
+            f"--flink_master=127.0.0.1:{self.rest}",
+            "--flink_version=1.20",
+            "--parallelism=2",
+        ]
+        beam += [f"--flink_job_server_jar={self.job_server}"]
+        beam += ["--environment_type=EXTERNAL", f"--environment_config=localhost:{self.pool}"]
+        words = [*COMMAND, "build", DATASETS / NAME, out, "--recipe", RECIPE, *beam, *options]
+        env = os.environ | {"JDK_JAVA_OPTIONS": " ".join(OPENS)}
+        return subprocess.run(words, capture_output=True, text=True, timeout=280, env=env)
+
+
+@pytest.fixture(scope="module")
+def flink(tmp_path_factory, job_server):
+    folder = tmp_path_factory.mktemp("flink")
+    cluster, rpc = Cluster(folder, job_server), free_port()
+    loopback = (
+        "jobmanager.rpc.address",
+        "jobmanager.bind-host",
+        "taskmanager.host",
+        "taskmanager.bind-host",
+        "rest.address",
+        "rest.bind-address",
+    )
+    memory = {
+        "framework.heap": "128m",
+        "framework.off-heap": "128m",
+        "task.heap": "512m",
+        "task.off-heap": "64m",
+        "managed": "512m",
+    }
+    settings = {
+        **dict.fromkeys(loopback, "127.0.0.1"),
+        **{f"taskmanager.memory.{key}.size": value for key, value in memory.items()},
+        **{f"taskmanager.memory.{key}.{end}": "128m" for key in ("network", "jvm-overhead") for end in ("min", "max")},
+        "taskmanager.memory.jvm-metaspace.size": "256m",
+        "taskmanager.cpu.cores": 2,
+        "taskmanager.numberOfTaskSlots": 2,
+        "jobmanager.rpc.port": rpc,
+        "restart-strategy.type": "fixed-delay",
+        "restart-strategy.fixed-delay.attempts": 2,
+        "rest.port": cluster.rest,
+        "io.tmp.dirs": folder,
+        "web.tmpdir": folder,
+    }
+    (folder / "flink-conf.yaml").write_text("".join(f"{key}: {value}\n" for key, value in settings.items()))
+    jars = metadata.distribution("apache-flink-libraries").locate_file("pyflink/lib")
+
+    def java(main):
+        return ["java", *OPENS, "-cp", f"{jars}/*", f"org.apache.flink.runtime.{main}", "--configDir", folder]
+
+    with contextlib.ExitStack() as stack:
+        log = stack.enter_context((folder / "log").open("w"))
+        stack.enter_context(process(java("entrypoint.StandaloneSessionClusterEntrypoint"), cluster.rest, log))
+        stack.enter_context(process(java("taskexecutor.TaskManagerRunner"), None, log))
+        stack.enter_context(
+            process([sys.executable, HERE / "worker_pool.py", cluster.pool, cluster.faults], cluster.pool, log)
+        )
+        deadline = time.monotonic() + 90
+        while cluster.ask("overview")["slots-total"] < 2:
+            assert time.monotonic() < deadline, (folder / "log").read_text()
+            time.sleep(0.5)
+        yield cluster
+
+
+def test_flink_writes_the_same_bytes_as_the_local_runner(flink, clean, out):
+    ran = flink.build(out)
+    assert ran.returncode == 0, ran.stderr
+    assert files(out) == files(clean(NAME))
+    job = flink.last_job()
+    assert job["state"] == "FINISHED" and max(vertex["parallelism"] for vertex in job["vertices"]) == 2
+
+
+def test_flink_writes_the_same_bytes_when_tasks_fail_and_are_retried(flink, clean, out):
+    for name in ("unit-000003", "shard-000005.tar.idx"):
+        (flink.faults / name).touch()
+    ran = flink.build(out, "--runner-option", "execution_retry_delay=123")
+    assert ran.returncode == 0, ran.stderr
+    assert not list(flink.faults.iterdir())
+    job = f"jobs/{flink.last_job()['jid']}"
+    assert "the test's fault" in json.dumps(flink.ask(f"{job}/exceptions"))
+    assert flink.ask(f"{job}/config")["execution-config"]["user-config"]["executionRetryDelay"] == "123"
+    assert files(out) == files(clean(NAME))
+
+
+def test_flink_brings_bad_input_back_as_a_few_lines(flink, out):
+    ran = flink.build(out, "--recipe", CONFORMANCE / "ambiguous/no_camera.yaml")
+    assert ran.returncode == 1 and not out.exists()
+    _, _, message = ran.stderr.partition("robobake: ")
+    assert message.startswith("Episode 0, frame 0: the binding 'vqa'") and len(message.splitlines()) == 2
+    assert "Traceback" not in ran.stderr

@@ -1,0 +1,126 @@
+"""robobake installed outside the checkout, and the job that it makes for Dataflow."""
+
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.support import DATASETS, ROOT, refused, shards
+
+PINS = ROOT / "requirements" / "base.txt"
+
+
+def call(*words, **options):
+    ran = subprocess.run([str(it) for it in words], capture_output=True, text=True, timeout=300, **options)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return ran.stdout
+
+
+def environment(folder, *requirements):
+    call(sys.executable, "-m", "venv", "--without-pip", folder)
+    call(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-compile", *requirements)
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a repository of its own."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("jobs", "loaders", "recipes", "schemas", "transforms"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    for words in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "Test"],
+    ):
+        call("git", *words, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory, repository):
+    folder = tmp_path_factory.mktemp("driver")
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
+    (wheel,) = folder.glob("*.whl")
+    return environment(folder / "venv", "--constraint", PINS, f"{wheel}[dataflow]")
+
+
+def test_the_demo_works_from_a_wheel(driver, tmp_path):
+    assert "540 samples" in call(driver / "robobake", "demo", cwd=tmp_path)
+    call(driver / "robobake", "preview", "robobake-demo/shards", "--output", "page.html", cwd=tmp_path)
+
+
+def test_the_demo_works_from_a_git_url(repository, tmp_path):
+    programs = environment(tmp_path / "venv", f"git+file://{repository}")  # with the newest dependencies
+    assert "540 samples" in call(programs / "robobake", "demo", cwd=tmp_path)
+    assert "subtask_joint" in call(programs / "robobake", "recipe", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "runner", [["--runner=DataflowRunner"], ["--runner=FlinkRunner", "--flink_master=127.0.0.1:1"]]
+)
+def test_paths_that_remote_workers_cannot_see_are_refused(runner, out):
+    assert "workers cannot see" in refused(DATASETS / "edge_cases", out, *runner)
+    assert not out.exists()
+
+
+def construct_for_dataflow(programs, folder):
+    """Build the job in a network namespace that has only loopback, with a GCS emulator inside it."""
+    script = f"""
+import subprocess, sys
+from tests.slow.servers import gcs_bucket
+with gcs_bucket() as bucket:
+    source = bucket.upload({str(DATASETS / "declared_types")!r}, "declared_types")
+    command = [{str(programs / "robobake")!r}, "build", source, "gs://bucket/out", "--recipe", "subtask", *bucket.options]
+    sys.exit(subprocess.run([*command, *sys.argv[1:]]).returncode)
+"""
+    (folder / "staging").mkdir(parents=True)
+    beam = [
+        "--runner=DataflowRunner",
+        "--project=p",
+        "--region=r",
+        "--no_auth",
+        "--dataflow_endpoint=http://localhost:1",
+    ]
+    beam += [f"--{name}_location={folder / name}" for name in ("temp", "staging", "template")]
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    assert "Nothing was run" in call(*isolated, sys.executable, "-c", script, *beam, cwd=ROOT)
+    (wheel,) = (folder / "staging").rglob("robobake-*.whl")
+    return json.loads((folder / "template").read_text()), wheel
+
+
+def test_dataflow_gets_the_job_and_a_wheel_that_does_the_same_work(driver, repository, tmp_path):
+    job, wheel = construct_for_dataflow(driver, tmp_path / "from-wheel")
+    assert wheel.name in json.dumps(job)
+    (graph,) = (tmp_path / "from-wheel").rglob("pipeline.pb")
+    assert all(f"Bake/{step}".encode() in graph.read_bytes() for step in ("Render", "Encode", "WriteShards", "Publish"))
+
+    # As on a worker: Beam is there already, and pip gets the rest from the wheel's own list.
+    worker = environment(tmp_path / "worker", "--constraint", PINS, "apache-beam", wheel)
+    script = f"""
+import apache_beam as beam
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from robobake.recipes import load_recipe
+from robobake.transforms.job import Job
+from robobake.transforms.pipeline import Bake
+from robobake.transforms.source import open_source
+from robobake.transforms.storage import open_store
+import gcsfs
+source = open_source({str(DATASETS / "declared_types")!r})
+with beam.Pipeline(FnApiRunner()) as pipeline:
+    pipeline | Bake(Job.create(source, load_recipe("subtask"), open_store("by-worker")), source)
+"""
+    call(worker / "python", "-c", script, cwd=tmp_path)
+    call(driver / "robobake", "build", DATASETS / "declared_types", "by-driver", "--recipe", "subtask", cwd=tmp_path)
+    assert shards(tmp_path / "by-worker") == shards(tmp_path / "by-driver")
+
+    editable = ["--no-deps", "--config-settings", "editable_mode=strict", "--editable", repository]
+    call(sys.executable, "-m", "pip", "--python", driver / "python", "install", *editable)
+    _, from_checkout = construct_for_dataflow(driver, tmp_path / "from-checkout")
+    with zipfile.ZipFile(wheel) as one, zipfile.ZipFile(from_checkout) as other:
+        assert {it: one.read(it) for it in one.namelist()} == {it: other.read(it) for it in other.namelist()}

@@ -22,9 +22,7 @@ from robobake.transforms.folder import STAGING, read_manifest
 from robobake.transforms.job import Job
 from robobake.transforms.pipeline import Bake
 from robobake.transforms.source import Source, open_source
-from robobake.transforms.storage import LocalStore, StorageOptions, Store, open_store
-
-Location = str | os.PathLike[str]
+from robobake.transforms.storage import LocalStore, Location, StorageOptions, Store, open_store
 
 
 class Result(Struct, frozen=True):
@@ -51,11 +49,7 @@ def build(
         raise RobobakeError("robobake does not write to the Hub. Build elsewhere, and publish that with `hf upload`.")
     store = open_store(out, storage_options)
     old = open_store(reuse_images, storage_options) if reuse_images else None
-    runner.check_reach(
-        OUT=store,
-        OLD_OUT=old,
-        DATASET=None if "://" in os.fspath(dataset).removeprefix("file://") else open_store(dataset),
-    )
+    runner.check_reach(OUT=out, DATASET=dataset, OLD_OUT=reuse_images)
     source = open_source(dataset, settings, storage_options)
     for other, what in ((source.dataset.store, "the dataset's own folder"), (old, "the build given to --reuse-images")):
         if other and os.path.realpath(other.url) == os.path.realpath(store.url):
@@ -70,9 +64,9 @@ def build(
         try:
             return _run(runner, job, source)
         except RobobakeError as error:
-            # Mending bad input changes the fingerprint, so nothing staged could be resumed.
-            if error.kind not in ("storage", "runner") or not job.folder.is_claimed:
-                with contextlib.suppress(RobobakeError):
+            # Mending a source file changes the fingerprint, so what is staged could never be resumed.
+            with contextlib.suppress(RobobakeError):
+                if error.kind.startswith(("damaged", "changed", "metadata")) or not job.folder.is_claimed:
                     job.folder.discard()
             raise
 
@@ -148,8 +142,8 @@ def summary(result: Result, place: str, seconds: float, reusing: bool = False) -
     if (manifest := result.manifest) is None:
         yield "The job's graph is built. Nothing was run."
         return
-    samples, counters = manifest.findings.counts.samples, result.counters
-    held = f"{plural(samples, 'sample')} in {plural(len(manifest.shards), 'shard')}, {size(sum(it.size for it in manifest.shards))}"
+    samples, counters, shards = manifest.findings.counts.samples, result.counters, manifest.shards
+    held = f"{plural(samples, 'sample')} in {plural(len(shards), 'shard')}, {size(sum(it.size for it in shards))}"
     yield f"{place} is already built: {held}." if result.was_complete else f"Built {place} in {seconds:.1f} s: {held}."
     if len(manifest.splits) > 1:
         for name, split in manifest.splits.items():

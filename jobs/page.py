@@ -12,6 +12,7 @@ from PIL import Image
 
 from robobake.jobs.report import intended, message_text
 from robobake.jobs.showcase import Showcase, Shown
+from robobake.jobs.terminal import plural
 from robobake.schemas.findings import Entry, Timeline
 from robobake.schemas.grounding import marks_in
 
@@ -25,7 +26,7 @@ def render_page(shown: Showcase) -> str:
     template = environment.from_string((files("robobake.jobs") / "page.html").read_text("utf-8"))
     widest = max(max(share.actual, share.intended or 0) for share in shown.findings.mix) or 1
     return template.render(
-        shown=shown, widest=widest, intended=intended, text=message_text, lanes=_lanes, figures=_figures
+        shown=shown, plural=plural, widest=widest, intended=intended, text=message_text, lanes=_lanes, figures=_figures
     )
 
 

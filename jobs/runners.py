@@ -17,7 +17,7 @@ from robobake.jobs.packaging import write_wheel
 from robobake.schemas.errors import RobobakeError
 from robobake.transforms import workers
 from robobake.transforms.job import Job
-from robobake.transforms.storage import LocalStore
+from robobake.transforms.storage import Location, is_local
 
 # Without a handler, Beam's import would install one, and print its warnings about cloud libraries that we do not use.
 logging.getLogger().addHandler(logging.NullHandler())
@@ -50,6 +50,10 @@ class Runner:
         self._workers = local_workers or given.get("direct_num_workers") or workers.available_cores()
         self.only_builds_graph = bool(given.get("dry_run") or given.get("template_location"))
         self._dataflow = self._name.endswith("dataflow")
+        if self._dataflow:  # its log has the job's address in the console, and its workers' failures
+            log = logging.getLogger("apache_beam.runners.dataflow")
+            log.setLevel(logging.INFO)
+            log.addHandler(logging.StreamHandler())
         embedded_flink = self._name == "flink" and given.get("flink_master") in ("[auto]", "[local]")
         environment = given.get("environment_type") or ("LOOPBACK" if embedded_flink else "DOCKER")
         self._in_this_process = self._name in _LOCAL or (environment == "LOOPBACK" and not self._dataflow)
@@ -62,12 +66,12 @@ class Runner:
     def is_local(self) -> bool:
         return self._name in _LOCAL
 
-    def check_reach(self, **stores: object) -> None:
-        for what, store in stores.items():
-            if isinstance(store, LocalStore) and not self._sees_this_disk:
+    def check_reach(self, **locations: Location | None) -> None:
+        for what, location in locations.items():
+            if location and is_local(location) and not self._sees_this_disk:
                 shared = "" if self._dataflow else ", or add --shared-disk if they all mount it at the same path"
                 raise RobobakeError(
-                    f"{what} is {store}, on this machine's disk, which the runner's workers cannot see. "
+                    f"{what} is {location}, on this machine's disk, which the runner's workers cannot see. "
                     f"Use a gs:// or s3:// address{shared}."
                 )
 
@@ -107,13 +111,11 @@ class Runner:
         except Exception as error:
             # Whatever the runner, a worker's error comes back as text, with the step's name appended.
             text = f"{type(error).__name__}: {error}"
-            if isinstance(error, RobobakeError | FileNotFoundError) and self.is_local:
-                if isinstance(error, RobobakeError):
-                    raise RobobakeError(str(error).partition(" [while running")[0], error.kind) from None
-                raise
+            if isinstance(error, RobobakeError):
+                raise RobobakeError(str(error).partition(" [while running")[0], error.kind) from None
             if found := re.findall(r"(?s)(?:RobobakeError|BadRow): ((?:(?!RobobakeError).)*?) \[while running", text):
                 raise RobobakeError(found[-1], "runner") from None
-            if self.is_local and "FileNotFoundError" not in text:
+            if self.is_local:
                 raise
             for store in job.stores:
                 text = store.redact(text)
@@ -160,4 +162,4 @@ def _parse(flags: Sequence[str], own_options: Sequence[str]) -> dict[str, Any]:
     given, unknown = parser.parse_known_args(flags)
     if unknown:
         raise RobobakeError(unknown_option(unknown[0], [*own_options, *re.findall(r"--[\w-]+", parser.format_help())]))
-    return vars(given)
+    return dict(vars(given))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from robobake.schemas.errors import RobobakeError, unknown
 
 _MAX_WORKERS = 1024
 _HUGGINGFACE_LANES = 64
+# How far each worker is since a state was loaded. The state applies to its first pass only.
+_FIRST_PASS, _FIRST_PASS_OVER, _LATER_PASS = range(3)
 
 
 class ShardDataset(IterableDataset[Sample]):
@@ -57,10 +60,8 @@ class ShardDataset(IterableDataset[Sample]):
         self._batch_size, self._seed = batch_size, seed if shuffle else None
         self._identity = [self.manifest.fingerprint, split, self._seed, self.world_size, batch_size]
         # Workers hold copies of this object, so what they must agree on is in shared memory.
-        self._epoch, self._in_workers = (torch.zeros((), dtype=torch.int64).share_memory_() for _ in range(2))
-        self._passes = torch.zeros(
-            _MAX_WORKERS, dtype=torch.int64
-        ).share_memory_()  # half-passes of each lane since a resume
+        shared = torch.zeros(2 + _MAX_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        self._epoch, self._in_workers, self._passes = shared[0], shared[1], shared[2:]
         self._resume: dict[str, Any] | None = None
         self._reached: dict[str, Any] | None = None
 
@@ -89,9 +90,9 @@ class ShardDataset(IterableDataset[Sample]):
         worker = get_worker_info()
         number, lanes = (worker.id, worker.num_workers) if worker else (0, 1)
         self._in_workers.fill_(worker is not None)
-        if self._passes[number] == 1:  # the resumed pass is over, and this is a new one through the same epoch
-            self._passes[number] = 2
-        position = self._reached = self._start(lanes, restarted=bool(self._passes[number]))
+        if self._passes[number] == _FIRST_PASS_OVER:
+            self._passes[number] = _LATER_PASS
+        position = self._reached = self._start(lanes, restarted=bool(self._passes[number] == _LATER_PASS))
         return self._iterate(position, number, (position["next"] + number) % lanes)
 
     def _iterate(self, position: dict[str, Any], worker: int, lane: int) -> Iterator[Sample]:
@@ -101,7 +102,7 @@ class ShardDataset(IterableDataset[Sample]):
         for sample in self._read(position["epoch"], start, start + sizes[lane], taken[lane]):
             taken[lane] += 1
             yield sample
-        self._passes[worker].clamp_(min=1)
+        self._passes[worker].clamp_(min=_FIRST_PASS_OVER)
 
     def _read(self, epoch: int, start: int, stop: int, skip: int = 0) -> Iterator[Sample]:
         shards = self._split.shards
@@ -129,7 +130,7 @@ class ShardDataset(IterableDataset[Sample]):
         began. torchdata's `StatefulDataLoader` needs neither.
         """
         if loader is not None:
-            position = self._start(max(loader.num_workers, 1), restarted=bool((self._passes == 2).any()))
+            position = self._start(max(loader.num_workers, 1), restarted=bool((self._passes == _LATER_PASS).any()))
             self._advance(position, loader, batches)
         elif self._in_workers and get_worker_info() is None:
             raise RobobakeError("Workers read ahead, so say how far training is: state_dict(loader, batches).")
@@ -159,7 +160,7 @@ class ShardDataset(IterableDataset[Sample]):
             raise RobobakeError("This state is from another build, split, seed, world size or batch size.")
         self._resume, self._reached = dict(state), None
         self._epoch.fill_(state["epoch"])
-        self._passes.zero_()
+        self._passes.fill_(_FIRST_PASS)
 
     def to_huggingface(self) -> Any:
         """The whole split as a `datasets.IterableDataset`, for TRL, which shares it out among ranks itself."""
@@ -168,9 +169,7 @@ class ShardDataset(IterableDataset[Sample]):
         edges = np.cumsum(
             [0, *lane_sizes(self._split.samples, min(_HUGGINGFACE_LANES, self._split.samples), 1)]
         ).tolist()
-        return datasets.IterableDataset.from_generator(
-            self._read_lanes, gen_kwargs={"lanes": list(zip(edges, edges[1:]))}
-        )
+        return datasets.IterableDataset.from_generator(self._read_lanes, gen_kwargs={"lanes": list(pairwise(edges))})
 
     def _read_lanes(self, lanes: Iterable[tuple[int, int]]) -> Iterator[Sample]:
         for start, stop in lanes:

@@ -10,8 +10,8 @@ import simplejpeg
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch.utils.data import default_collate
 
+from robobake.loaders.tensors import decode_planes, stack
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.manifest import Manifest
 from robobake.schemas.sample import Member
@@ -36,10 +36,7 @@ class Format:
     def collate(self, samples: list[Sample]) -> Any:
         """Stack tensors and arrays, and keep everything else as lists."""
         columns = {key: [sample[key] for sample in samples] for key in samples[0]}
-        return {
-            key: default_collate(it) if isinstance(it[0], torch.Tensor | np.ndarray) else it
-            for key, it in columns.items()
-        }
+        return {key: stack(it) if isinstance(it[0], torch.Tensor | np.ndarray) else it for key, it in columns.items()}
 
     def decode(self, member: Member, data: memoryview) -> Any:
         if member.kind == "json":
@@ -72,24 +69,25 @@ class LeRobotFormat(Format):
 
     def __init__(self, manifest: Manifest, cameras: Sequence[str] | None) -> None:
         super().__init__(manifest, cameras)
+        self._arrays = [member for member in self.members if member.kind in ("array", "padding")]
+        self._windows = {
+            name: [it for it in self.members if it.is_picture and it.feature == name] for name in self.cameras
+        }
         self._task_indices = {text: index for index, text in reversed(manifest.tasks.items())}
 
     def __call__(self, sample: Sample) -> Sample:
         fields = msgspec.json.decode(sample["json"])
         item: Sample = {}
-        pictures: dict[str, list[NDArray[Any]]] = {}
-        for member in self.members[1:]:
+        for member in self._arrays:
             value = self.decode(member, sample[member.suffix])
-            if member.is_picture:
-                pictures.setdefault(member.feature, []).append(value)
-            elif member.kind == "padding":
+            if member.kind == "padding":
                 item[f"{member.feature}_is_pad"] = torch.from_numpy(value)
             else:
                 # LeRobot's numbers pass through Python, which leaves them as float32, int64 or bool.
                 value = value.astype({"f": np.float32, "b": np.bool_}.get(value.dtype.kind, np.int64), copy=False)
                 scalar = self.manifest.features[member.feature].shape == (1,)
                 item[member.feature] = torch.from_numpy(value[..., 0] if scalar else value)
-        item |= {camera: self._pictures(camera, frames) for camera, frames in pictures.items()}
+        item |= {camera: self._pictures(camera, members, sample) for camera, members in self._windows.items()}
         numbers = [fields["frame_index"], fields["episode_index"], fields["index"], self._task_indices[fields["task"]]]
         item |= zip(
             ("frame_index", "episode_index", "index", "task_index"), torch.from_numpy(np.array(numbers)).unbind()
@@ -97,17 +95,18 @@ class LeRobotFormat(Format):
         item["timestamp"] = torch.from_numpy(np.array(fields["timestamp"], np.float32))
         item["messages_rendered"] = fields["messages"]
         item |= {key: fields[key] for key in ("task", "message_streams", "target_message_indices")}
-        return item | fields.get("features", {})
+        return {**item, **fields.get("features", {})}
 
-    def _pictures(self, camera: str, frames: list[NDArray[Any]]) -> torch.Tensor:
+    def _pictures(self, camera: str, members: list[Member], sample: Sample) -> torch.Tensor:
         feature = self.manifest.features[camera]
-        height, width = frames[0].shape[:2]
-        stack = np.empty(
-            (len(frames), 1 if feature.is_depth else 3, height, width), np.float32 if feature.is_depth else np.uint8
-        )
-        for planes, frame in zip(stack, frames):
-            planes[:] = frame.reshape(height, width, -1).transpose(2, 0, 1)
-        tensor = torch.from_numpy(stack)
+        height, width, channels = feature.shape
+        frames: NDArray[Any] = np.empty((len(members), channels, height, width), "f4" if feature.is_depth else "u1")
+        for planes, member in zip(frames, members):
+            if member.suffix.endswith(".jpg"):
+                decode_planes(sample[member.suffix], planes)
+            else:
+                planes[:] = np.atleast_3d(self.decode(member, sample[member.suffix])).transpose(2, 0, 1)
+        tensor = torch.from_numpy(frames)
         if feature.dtype == "image":  # LeRobot scales pictures from the parquet, and keeps a window of one
             tensor = tensor if feature.is_depth else tensor / 255
             return tensor if camera in self.manifest.settings.windows else tensor[0]

@@ -99,6 +99,7 @@ class Clip(Struct, frozen=True):
     end: float = math.inf
     file: File | None = None  # None when the dataset lacks the file
     frames_in_file: int = 1
+    overlaps: int | None = None  # an episode of another length that claims the same start
 
 
 class Episode(Struct, frozen=True):

@@ -40,7 +40,8 @@ class Counts(Struct):
                         add(so_far, key, count)
                 else:
                     sums[name] += getattr(part, name)
-        return cls(**{name: dict(sorted(it.items())) if isinstance(it, dict) else it for name, it in sums.items()})
+        sums |= {name: dict(sorted(it.items())) for name, it in sums.items() if isinstance(it, dict)}
+        return cls(**sums)
 
 
 def add(counts: dict[str, int], key: str, count: int = 1) -> None:

@@ -11,7 +11,7 @@ import pytest
 import xxhash
 
 from tests.edits import DATA, FRONT_VIDEO, edit_column, edit_data
-from tests.support import CONFORMANCE, DATASETS, RECIPE, build, check, expected, manifest, run, samples, shards
+from tests.support import CONFORMANCE, DATASETS, RECIPE, ROOT, build, check, expected, manifest, run, samples, shards
 
 NAME = "annotated_video"
 
@@ -153,3 +153,9 @@ def test_deleting_a_damaged_shard_and_building_again_mends_it(built, clean):
 def test_a_newer_format_is_refused_by_name(built):
     (built / "manifest.json").write_text(json.dumps(manifest(built) | {"format_version": 2}))
     assert "Upgrade robobake" in run("verify", built).err
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: path.name)
+def test_a_build_of_every_format_version_still_opens(stored, out):
+    assert manifest(stored)["format_version"] == int(stored.name)
+    assert run("verify", stored).status == run("preview", stored, "--output", out).status == 0

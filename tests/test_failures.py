@@ -144,6 +144,13 @@ def test_a_source_that_changes_during_the_build_is_not_published(copy, out, monk
     assert not out.exists()
 
 
+def test_a_mistake_in_the_resuming_command_loses_no_work(longer, tmp_path, out):
+    shutil.rmtree((old := build(longer[0], tmp_path / "old")) / ".robobake-pictures")
+    interrupt(longer[0], out)
+    assert ".robobake-pictures" in refused(longer[0], out, "--reuse-images", old)
+    assert "came from an interrupted run" in attempt(longer[0], out).out
+
+
 def test_the_same_build_again_does_nothing(out):
     times = [path.stat().st_mtime_ns for path in build(DATASETS / NAME, out).rglob("*")]
     assert "already built" in attempt(DATASETS / NAME, out, "--workers", "1", "--overwrite").out

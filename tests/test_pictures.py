@@ -17,6 +17,7 @@ from tests.edits import (
     FRONT_VIDEO,
     edit_column,
     edit_info,
+    edit_table,
     picture_bytes,
     rename_camera,
     to_v2,
@@ -133,6 +134,16 @@ def test_a_missing_frame_is_an_error_that_the_header_shows(damage, episode, copy
     damage(root := copy(NAME))
     assert f"Episode {episode}, {FRONT}" in refused(root, out)
     assert {problem["episode"] for problem in check(root)["problems"]} == {episode}
+
+
+def test_episodes_that_a_merge_left_at_the_same_offset_are_an_error(copy, out):
+    shift(root := copy(NAME), -6, [1])
+    assert "episode 1 also starts at 0.000 s" in refused(root, out)
+
+
+def test_a_camera_that_the_parquet_lacks_is_found_without_decoding(copy):
+    edit_table((root := copy("embedded_images")) / DATA, lambda table: table.drop_columns(FRONT))
+    assert "--cameras" in check(root)["problems"][0]["message"]
 
 
 def test_damage_that_only_decoding_shows(copy, tmp_path, out):

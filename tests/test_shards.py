@@ -205,6 +205,7 @@ def test_resizing_warns_only_about_coordinates_that_may_be_pixels(copy, tmp_path
         (["--cameras", "frnt"], "Did you mean 'front'?"),
         (["--window", "action=3:3"], "1 to 4096 steps"),
         (["--window", "front=0:100"], "at most 64"),
+        (["--window", "front=0:64", "--size", "8192x8192"], "limit of 512 MiB"),
         (["--episodes", "20"], "no episode 20"),
         (["--shards", "600"], "more than the 576 samples"),
         (["--recipe", "subtsak"], "Did you mean 'subtask'?"),

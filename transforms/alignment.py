@@ -26,6 +26,11 @@ def frame_times(job: Job, camera: str, clip: Clip, frames: Frames) -> Floats:
             )
         way_out = "Finish the download, or choose other episodes with --episodes or other cameras with --cameras."
         raise RobobakeError(f"{clip.path} is missing. {way_out}", "missing video")
+    if clip.overlaps is not None:
+        reason = (
+            f"episode {clip.overlaps} also starts at {clip.start:.3f} s of {clip.path}, as a faulty merge leaves it"
+        )
+        raise RobobakeError(f"{reason}. Correct from_timestamp in the episode table.", "no such frame")
     with open_video(dataset.store, clip, dataset.features[camera], dataset.info.fps) as video:
         half = 0.5 / dataset.info.fps
         if job.settings.align_frames == "time":

@@ -43,7 +43,8 @@ def read_entries(store: Store, shard: str) -> NDArray[np.void]:
     try:
         entries: NDArray[np.void] = np.load(io.BytesIO(store.read(catalogue_path(shard)))).astype(ENTRY)
     except (FileNotFoundError, ValueError, TypeError, EOFError):
-        message = f"{store.show(catalogue_path(shard))} is missing or damaged. Copy that hidden folder too, or build without --reuse-images."
+        way_out = "Copy that hidden folder too, or build without --reuse-images."
+        message = f"{store.show(catalogue_path(shard))} is missing or damaged. {way_out}"
         raise RobobakeError(message) from None
     return entries
 

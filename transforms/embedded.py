@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
@@ -65,14 +65,16 @@ def open_picture(data: bytes) -> Iterator[Image.Image]:
     try:
         yield Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        reason = "not a picture" if isinstance(error, Image.UnidentifiedImageError) else error
+        reason = "not a picture" if isinstance(error, UnidentifiedImageError) else error
         raise RobobakeError(f"its picture is damaged ({reason}). Restore the data file.", "damaged picture") from None
 
 
 def holds_depth(store: Store, files: Iterable[File], camera: str) -> bool:
     """Judge by the first picture that can be read. The others are reported with their episodes."""
     for file in files:
-        with contextlib.suppress(RobobakeError, StopIteration):
-            with open_picture(stored_picture(store, file, 0, 0, camera)) as picture:
-                return picture.mode in DEPTH_MODES
+        with (
+            contextlib.suppress(RobobakeError, StopIteration),
+            open_picture(stored_picture(store, file, 0, 0, camera)) as it,
+        ):
+            return it.mode in DEPTH_MODES
     return False

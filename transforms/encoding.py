@@ -8,6 +8,8 @@ A staged file is a directory, then one block for each part of a shard that the u
 Numbers are little-endian int64. Tar headers are left for later, since they would triple a text sample.
 """
 
+import functools
+from collections.abc import Iterator
 from itertools import chain, groupby, pairwise
 
 import numpy as np
@@ -20,13 +22,13 @@ from robobake.transforms.handles import Handles
 from robobake.transforms.job import Job
 from robobake.transforms.layout import SplitLayout, Stretch, Unit, positions
 from robobake.transforms.samples import Samples, make_samples
-from robobake.transforms.script import Script
-from robobake.transforms.storage import Write
+from robobake.transforms.script import Script, StagedScript
+from robobake.transforms.storage import Store, Write
 
 _WRITE_BYTES = 2 << 20
 
-# A long episode is many units, and a batch of short ones is one file.
-_scripts: Handles[tuple[Script, dict[int, catalogue.Place]]] = Handles(1)
+Loaded = tuple[Script, dict[int, catalogue.Place]]
+_scripts: Handles[list[Loaded]] = Handles(1)  # a long episode is many units
 
 
 class Run(Struct, frozen=True):
@@ -73,8 +75,7 @@ def find_damage(job: Job, unit: Unit) -> list[Problem]:
 
 def make_unit(job: Job, unit: Unit, keep_going: bool) -> list[Samples | Problem]:
     made: list[Samples | Problem] = []
-    for stretch, data in zip(unit.stretches, _staged_scripts(job, unit.stretches)):
-        script, known = data
+    for stretch, (script, known) in zip(unit.stretches, _staged_scripts(job, unit.stretches)):
         try:
             made.append(make_samples(job, script, slice(stretch.first, stretch.stop), known))
         except RobobakeError as error:
@@ -88,21 +89,19 @@ def make_unit(job: Job, unit: Unit, keep_going: bool) -> list[Samples | Problem]
     return made
 
 
-def _staged_scripts(job: Job, stretches: list[Stretch]) -> list[tuple[Script, dict[int, catalogue.Place]]]:
-    def load(data: bytes) -> tuple[Script, dict[int, catalogue.Place]]:
-        return (script := Script.loads(data)), catalogue.places(script.known)
+def _staged_scripts(job: Job, stretches: list[Stretch]) -> Iterator[Loaded]:
+    for _, own in groupby((stretch.script for stretch in stretches), key=lambda script: script.path):
+        scripts = tuple(own)
+        yield from _scripts.get(
+            (job.folder.store, scripts), functools.partial(_read_scripts, job.folder.store, scripts)
+        )
 
-    store, loaded = job.folder.store, []
-    for path, own in groupby((stretch.script for stretch in stretches), key=lambda it: it.path):
-        scripts = list(own)
-        first, start, end = scripts[0], scripts[0].start, scripts[-1].end
-        if len(scripts) == 1:
-            key = (store, first, job.old)
-            loaded.append(_scripts.get(key, lambda: load(store.read(path, start, end))))  # noqa: B023
-        else:
-            data = store.read(path, start, end)
-            loaded += [load(data[it.start - start : it.end - start]) for it in scripts]
-    return loaded
+
+def _read_scripts(store: Store, staged: tuple[StagedScript, ...]) -> list[Loaded]:
+    first = staged[0].start
+    data = store.read(staged[0].path, first, staged[-1].end)
+    scripts = [Script.loads(data[it.start - first : it.end - first]) for it in staged]
+    return [(script, catalogue.places(script.known)) for script in scripts]
 
 
 def _stage(job: Job, unit: Unit, parts: list[Samples], path: str) -> Integers:

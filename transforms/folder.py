@@ -60,7 +60,8 @@ class Folder(Struct, frozen=True):
             own = path.startswith(f"{STAGING}/") or (ours and _PUBLISHED.fullmatch(path))
             if not own and not path.endswith(".DS_Store"):
                 raise RobobakeError(
-                    f"{self.store} holds files that robobake did not write, such as {path}. Choose a new or empty folder."
+                    f"{self.store} holds files that robobake did not write, such as {path}. "
+                    "Choose a new or empty folder."
                 )
         holder = manifest.fingerprint if manifest else self._owner()
         if holder not in (None, self.fingerprint) and not self.overwrite:

@@ -71,6 +71,10 @@ def _by_episode(dataset: Dataset, piece: Piece) -> Iterator[tuple[int, Table, In
     names = [*_READ, *(name for name, feature in dataset.features.items() if not feature.is_camera)]
     first = 0
     with reading(dataset.store, piece.file):
+        for name, feature in dataset.cameras.items():
+            if feature.dtype == "image" and name not in parquet.schema_arrow.names:
+                message = f"{piece.file.path} has no column for the camera {name}. Name the others with --cameras."
+                raise RobobakeError(message, "column")
         rows_at_once = _rows_at_once(parquet.metadata.row_group(piece.row_group))
         for table in parquet.iter_batches(rows_at_once, [piece.row_group], list(dict.fromkeys(names)), False):
             episodes = columns.whole_numbers(table, "episode_index")

@@ -3,6 +3,11 @@
 import math
 from importlib.metadata import version
 
+import av
+import msgspec
+import numpy
+import PIL
+import simplejpeg
 from msgspec import Struct, structs
 
 from robobake.recipes import Recipe
@@ -15,8 +20,12 @@ from robobake.transforms.source import Dataset, Source
 from robobake.transforms.storage import LocalStore, Store
 from robobake.transforms.tar import member_bytes
 
+MAX_SAMPLE_BYTES = 512 << 20
+
 # The libraries whose versions decide a build's bytes.
-LIBRARIES = {name: version(name) for name in ("robobake", "av", "msgspec", "numpy", "pillow", "simplejpeg")}
+LIBRARIES = {"robobake": version("robobake")} | {
+    it.__name__: it.__version__ for it in (av, msgspec, numpy, PIL, simplejpeg)
+}
 
 
 class Job(Struct, frozen=True):
@@ -41,7 +50,7 @@ class Job(Struct, frozen=True):
         old: Store | None = None,
     ) -> "Job":
         fingerprint = digest([FORMAT_VERSION, LIBRARIES, recipe.definition, source.settings, source.identity])
-        return cls(
+        job = cls(
             dataset=source.dataset,
             recipe=recipe,
             settings=source.settings,
@@ -50,6 +59,12 @@ class Job(Struct, frozen=True):
             old=old,
             without_statistics=frozenset(source.dataset.features) - {k for k, v in source.statistics.items() if v},
         )
+        if sum(job.sample_bytes()) > MAX_SAMPLE_BYTES:
+            raise RobobakeError(
+                f"One sample would be larger than the limit of {MAX_SAMPLE_BYTES >> 20} MiB. "
+                "Choose smaller windows or pictures, or fewer --features."
+            )
+        return job
 
     @property
     def folder(self) -> Folder:
@@ -62,7 +77,8 @@ class Job(Struct, frozen=True):
 
     @property
     def is_local(self) -> bool:
-        return all(isinstance(store, LocalStore) for store in self.stores)
+        """Whether the dataset and the output are on a disk, where a read costs no request."""
+        return all(isinstance(store, LocalStore) for store in self.stores if store is not self.old)
 
     def with_known_damage(self) -> "Job":
         """The job without the episodes that its passes so far have failed to decode."""
@@ -95,4 +111,4 @@ def _bytes_per_pixel(member: Member, pictures: Pictures) -> float:
         return 0.6
     if pictures.image_format == "png":
         return 1.2
-    return 0.67 / (101 - pictures.quality) ** 0.6 * (1.3 if pictures.subsampling == "444" else 1)
+    return 0.67 / math.pow(101 - pictures.quality, 0.6) * (1.3 if pictures.subsampling == "444" else 1)

@@ -9,11 +9,11 @@ from msgspec import Struct
 from robobake.schemas.dataset import Episode, File
 from robobake.schemas.errors import Problem, RobobakeError
 from robobake.transforms.catalogue import Known, known_by_episode
-from robobake.transforms.folder import read_manifest
-from robobake.transforms.source import Source
 from robobake.transforms.columns import whole_numbers
+from robobake.transforms.folder import read_manifest
 from robobake.transforms.job import Job
 from robobake.transforms.parquet import reading, shared_parquet
+from robobake.transforms.source import Source
 
 NO_EPISODE = -1  # the key of problems that belong to a file
 _FILES_PER_SEARCH = 64

@@ -31,7 +31,7 @@ class PictureEncoder:
 
     def from_video(self, frame: av.VideoFrame) -> bytes:
         if self._millimetres is not None:
-            return self._depth(self._millimetres[frame.to_ndarray(format="gray12le")])
+            return self._depth(self._millimetres[frame.to_ndarray(format="gray12le").astype(np.uint16)])
         pictures = self._pictures
         key = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, pictures)
         planes = _converters.get(key, lambda: _Converter(frame, pictures))(frame)

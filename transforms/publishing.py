@@ -30,7 +30,9 @@ def publish(job: Job, source: Source, plan: Plan, receipts: list[Receipt]) -> Ma
         return done
     job.check_no_new_damage()
     if changed := source.changed_files():
-        raise RobobakeError(f"{changed[0]} changed during the build. Run the command again to start afresh.")
+        raise RobobakeError(
+            f"{changed[0]} changed during the build. Run the command again to start afresh.", "changed source"
+        )
     files = folder.store.list()
     shards = {
         receipt.shard.path: receipt.shard for receipt in receipts if files.get(receipt.shard.path) == receipt.file

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 import numpy as np
-import xxhash
 from msgspec import Struct
 
 from robobake.recipes import Renderer, Rendering
@@ -16,12 +15,13 @@ from robobake.schemas.findings import FALLBACK, MESSAGES, Counts, Timeline, add
 from robobake.transforms import tally
 from robobake.transforms.alignment import frame_times
 from robobake.transforms.catalogue import Known
-from robobake.transforms.columns import Floats, Integers
-from robobake.transforms.frames import Frames, distinct, join_parts, look_up, read_parts
+from robobake.transforms.columns import Floats
+from robobake.transforms.frames import Frames, join_parts, look_up, read_parts
 from robobake.transforms.job import Job
 from robobake.transforms.locate import NO_EPISODE, Piece
-from robobake.transforms.script import Script, StagedScript
+from robobake.transforms.script import Script, StagedScript, stage_scripts
 from robobake.transforms.statistics import Moments, measure
+from robobake.transforms.stride import strided_rows
 
 EXAMPLES = 3  # samples kept for each branch, and timelines
 
@@ -73,9 +73,7 @@ def render_batch(job: Job, batch: list[Located | Problem]) -> Rendered:
     result = Rendered(problems=[item for item in batch if isinstance(item, Problem)])
     episodes = sorted((item for item in batch if isinstance(item, Located)), key=lambda it: it.episode.index)
     parts = read_parts(job.dataset, {it.episode.index: it.pieces for it in episodes if it.episode.split})
-    counts, staged, offset = [], [], 0
-    name = xxhash.xxh3_64_hexdigest(repr([it.episode.index for it in episodes]).encode())
-    path = f"{job.out.staging}/scripts/{name}" if job.out else ""
+    counts, scripts = [], []
     for located in episodes:
         episode = located.episode
         if episode.split is None:
@@ -88,15 +86,9 @@ def render_batch(job: Job, batch: list[Located | Problem]) -> Rendered:
             continue
         counts.append(outcome.counts)
         _remember(job, result, located, outcome)
-        if samples := len(outcome.script.rows):
-            staged.append(outcome.script.dumps() if job.out else b"")
-            result.scripts.append(
-                StagedScript(episode.index, episode.split, samples, path, offset, offset + len(staged[-1]))
-            )
-            offset += len(staged[-1])
-    if job.out and staged:
-        job.out.write(path, b"".join(staged))
-    result.counts = Counts.total(counts)
+        if len(outcome.script.rows):
+            scripts.append((episode.split, outcome.script))
+    result.counts, result.scripts = Counts.total(counts), stage_scripts(job.out, scripts)
     return result
 
 
@@ -163,7 +155,7 @@ def _render_frames(job: Job, episode: Episode, frames: Frames) -> tuple[list[int
     settings, counts = job.settings, Counts(episodes=1, frames=len(frames.index))
     tasks = look_up(job.dataset.tasks, "task", episode, frames.task_index, frames.frame_index)
     times = frames.timestamp.astype(np.float32)
-    rows: list[int] = _stride(frames, times, settings.stride).tolist()
+    rows: list[int] = strided_rows(frames, settings.stride).tolist()
     add(counts.left_out, "--stride", counts.frames - len(rows))
 
     def refuse(error: RobobakeError, position: int) -> RobobakeError:
@@ -196,26 +188,6 @@ def _render_frames(job: Job, episode: Episode, frames: Frames) -> tuple[list[int
             raise refuse(RobobakeError(message, "recipe"), renderings.index(rendering))
     samples = [it for it in renderings if it is not None and it in kept]
     return rows if len(samples) == len(rows) else [r for r, it in zip(rows, renderings) if it in kept], samples, counts
-
-
-def _stride(frames: Frames, times: Floats, stride: int) -> Integers:
-    """Every nth row, and each one that has an event or on which a persistent row starts."""
-    if stride == 1:
-        return np.arange(len(times))
-    keep = np.arange(len(times)) % stride == 0
-    keep |= np.fromiter(map(bool, frames.events), bool)
-    starts = {key: np.sort([row.timestamp for row in rows]) for key, rows in distinct(frames.persistent).items()}
-    identities = np.fromiter(map(id, frames.persistent), np.int64)
-    changes = [0, *(np.flatnonzero(np.diff(identities)) + 1).tolist()]
-    for first, stop in zip(changes, [*changes[1:], len(times)]):
-        started = np.searchsorted(starts[identities[first]], times[first:stop], "right")
-        keep[first + 1 : stop] |= np.diff(started) > 0
-        if first:  # a row also starts where it first appears in a frame's own list
-            new = set(frames.persistent[first]) - {
-                it for it in frames.persistent[first - 1] if it.timestamp <= times[first - 1]
-            }
-            keep[first] |= any(row.timestamp <= times[first] for row in new)
-    return np.flatnonzero(keep)
 
 
 def _open_json(rendering: Rendering, episode: int) -> bytes:

@@ -1,5 +1,6 @@
 """An episode after rendering: all that its samples need but the pixels, staged for the encoding step."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
@@ -7,7 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from robobake.schemas.dataset import Clip
-from robobake.transforms.catalogue import Known
+from robobake.transforms.catalogue import Known, hash63
+from robobake.transforms.folder import Folder
 from robobake.transforms.locate import Piece
 
 Array = np.ndarray[Any, Any]
@@ -49,3 +51,13 @@ class StagedScript(Struct, frozen=True):
     path: str
     start: int
     end: int
+
+
+def stage_scripts(folder: Folder | None, scripts: list[tuple[str, Script]]) -> list[StagedScript]:
+    """Write a batch's scripts, each given with its split, as one file. Without a folder, only describe them."""
+    dumps = [script.dumps() if folder else b"" for _, script in scripts]
+    data, path = b"".join(dumps), ""
+    if folder and data:
+        folder.write(path := f"{folder.staging}/scripts/{hash63(data):016x}", data)
+    spans = pairwise(accumulate(map(len, dumps), initial=0))
+    return [StagedScript(it.episode, split, len(it.rows), path, *span) for (split, it), span in zip(scripts, spans)]

@@ -16,7 +16,7 @@ from robobake.schemas.settings import Settings
 from robobake.transforms.choices import assign_splits, choose_episodes, resolve_settings
 from robobake.transforms.embedded import holds_depth
 from robobake.transforms.metadata import Metadata, PathTemplate, Record, typed
-from robobake.transforms.storage import StorageOptions, Store, open_store
+from robobake.transforms.storage import Location, StorageOptions, Store, open_store
 
 _DEFAULT_PATHS = {
     (3, "data_path"): "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
@@ -68,7 +68,7 @@ class Source(Struct, frozen=True):
 
 
 def open_source(
-    location: str | os.PathLike[str], settings: Settings | None = None, storage_options: StorageOptions | None = None
+    location: Location, settings: Settings | None = None, storage_options: StorageOptions | None = None
 ) -> Source:
     """Read a dataset's metadata and list its files. No frame is read."""
     store = open_store(location, storage_options)
@@ -152,12 +152,17 @@ def _clips(
         if len(pointers) > 1 and any(pointer.from_timestamp is None for pointer in pointers.values()):
             message = f"Several episodes share {path}, but the episode table lacks their from_timestamp. Restore it."
             raise RobobakeError(message, "metadata")
-        starts = [*sorted(pointer.from_timestamp or 0.0 for pointer in pointers.values()), math.inf]
+        by_start: dict[float, list[int]] = defaultdict(list)
+        for number, pointer in pointers.items():
+            by_start[pointer.from_timestamp or 0.0].append(number)
+        starts = [*sorted(by_start), math.inf]
         frames = max(1, sum(lengths[number] for number in pointers))
         for number, pointer in pointers.items():
             start, end = pointer.from_timestamp or 0.0, pointer.to_timestamp or math.nan
             following = starts[bisect_right(starts, start)]
-            clips[number] = Clip(path, start, min(end, following) if end > start else following, None, frames)
+            end = min(end, following) if end > start else following
+            twins = (it for it in by_start[start] if lengths[it] and lengths[it] != lengths[number])
+            clips[number] = Clip(path, start, end, frames_in_file=frames, overlaps=next(twins, None))
     return clips
 
 

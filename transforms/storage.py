@@ -21,6 +21,7 @@ from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
 
 T = TypeVar("T")
+Location = str | os.PathLike[str]
 Write = Callable[[Any], object]  # takes anything with the buffer protocol
 StorageOptions = Mapping[str, Mapping[str, Any]]  # fsspec's arguments, by protocol
 
@@ -32,9 +33,13 @@ EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "hf": "hf"}
 _VERSION_KEYS = ("ETag", "generation", "etag", "blob_id", "md5Hash", "mtime", "updated", "created")
 
 
-def open_store(location: str | os.PathLike[str], options: StorageOptions | None = None) -> "Store":
+def is_local(location: Location) -> bool:
+    return "://" not in os.fspath(location).removeprefix("file://")
+
+
+def open_store(location: Location, options: StorageOptions | None = None) -> "Store":
     url = os.fspath(location).removeprefix("file://")
-    if "://" not in url:
+    if is_local(url):
         return LocalStore(os.path.abspath(os.path.expanduser(url)))
     protocol = url.partition("://")[0]
     try:
@@ -236,8 +241,10 @@ class RemoteStore(Store, frozen=True):
         """A Hub location at the commit that it names now, so that a push cannot change it during a build."""
 
         def pin(fs: Any, root: str) -> str:
-            place = fs.resolve_path(root)
-            sha = fs._api.repo_info(place.repo_id, repo_type=place.repo_type, revision=place.revision).sha
+            from huggingface_hub import HfApi  # an extra
+
+            place, api = fs.resolve_path(root), HfApi(fs.endpoint, fs.token)
+            sha = api.repo_info(place.repo_id, repo_type=place.repo_type, revision=place.revision).sha
             return f"hf://{place.repo_type}s/{place.repo_id}@{sha}/{place.path_in_repo}".rstrip("/")
 
         try:

@@ -61,4 +61,5 @@ def _letters(strings: NDArray[np.bytes_]) -> NDArray[np.uint8]:
 
 
 def _octal(numbers: NDArray[np.int64], field: slice) -> NDArray[np.int64]:
-    return numbers[:, None] >> 3 * np.arange(field.stop - field.start)[::-1] & 7
+    shifts: NDArray[np.int64] = 3 * np.arange(field.stop - field.start, dtype=np.int64)[::-1]
+    return (numbers[:, None] >> shifts) & 7

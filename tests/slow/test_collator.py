@@ -11,7 +11,7 @@ from robobake.loaders import ShardDataset, TargetCollator
 from tests.slow.models import MODEL, real_processor, shrunken_model
 from tests.support import FRONT, barcode, expected
 
-NAME, END = "annotated_video", "<end_of_utterance>"
+NAME, END = "embedded_images", "<end_of_utterance>"
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_labels_decode_to_exactly_the_targets(side, splitting, by_branch):
     processor = real_processor(do_image_splitting=splitting, size={"longest_edge": 1024})
     processor.tokenizer.padding_side = side
     chosen = [sample for own in by_branch.values() for sample in own[: 2 if splitting else 6]]
-    chosen.append(next(it for it in by_branch["memory_update"] if len(it["messages"]) == 4))
+    chosen.append(next(it for it in by_branch["memory_update"] if "Previous memory" in str(it["messages"])))
     batch, reference = TargetCollator(processor)(chosen), expected(NAME)
     for row, sample in enumerate(chosen):
         wanted, rendering = "", reference[sample["index"]]

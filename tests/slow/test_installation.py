@@ -76,8 +76,8 @@ import subprocess, sys
 from tests.slow.servers import gcs_bucket
 with gcs_bucket() as bucket:
     source = bucket.upload({str(DATASETS / "declared_types")!r}, "declared_types")
-    command = [{str(programs / "robobake")!r}, "build", source, "gs://bucket/out", "--recipe", "subtask", *bucket.options]
-    sys.exit(subprocess.run([*command, *sys.argv[1:]]).returncode)
+    command = [{str(programs / "robobake")!r}, "build", source, "gs://bucket/out", "--recipe", "subtask"]
+    sys.exit(subprocess.run([*command, *bucket.options, *sys.argv[1:]]).returncode)
 """
     (folder / "staging").mkdir(parents=True)
     beam = [

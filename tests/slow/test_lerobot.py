@@ -34,7 +34,7 @@ def as_picture(tensor):
 
 @pytest.mark.parametrize("name", ["annotated_video", "embedded_images"])
 def test_a_batch_equals_lerobots_own(name, clean):
-    windows = {"action": range(0, 16), "observation.state": range(-4, 1, 2), FRONT: range(-2, 1), WRIST: range(0, 1)}
+    windows = {"action": range(16), "observation.state": range(-4, 1, 2), FRONT: range(-2, 1), WRIST: range(1)}
     options = [word for key, it in windows.items() for word in ("--window", f"{key}={it.start}:{it.stop}:{it.step}")]
     dataset = ShardDataset(clean(name, *options, "--rephrase-tasks", "--subsampling", "444"), format="lerobot")
     fps = dataset.manifest.source.fps

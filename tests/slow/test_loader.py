@@ -18,7 +18,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 from robobake.loaders import ShardDataset
 from robobake.recipes import RobobakeError
 from tests.slow.servers import free_port
-from tests.support import FRONT, barcode, samples
+from tests.support import FRONT, ROOT, barcode, samples
 
 NAME, SAMPLES = "declared_types", 179
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -143,3 +143,18 @@ def test_torchrun_finishes_and_resumes_an_epoch(text, tmp_path):
         seen = [index for rank in ranks for batch in rank[build]["whole"] for index in batch]
         assert len(seen) == len(set(seen)) == SAMPLES - 1
         assert all(rank[build]["resumed"] == rank[build]["whole"] for rank in ranks)
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("format", ["raw", "lerobot", "chat"])
+def test_a_build_of_every_format_version_still_loads(format, stored):
+    assert len(list(ShardDataset(stored, format=format))) == len(samples(stored)) > 0
+
+
+def test_batches_from_workers_are_plain_tensors_with_the_same_values(clean):
+    dataset = ShardDataset(clean(NAME, "--window", "front=-1:1", "--window", "action=0:3"), format="lerobot")
+    for alone, from_worker in zip(loader_of(dataset, 0), loader_of(dataset, 1), strict=True):
+        for key, value in alone.items():
+            other = from_worker[key]
+            assert type(other) is type(value)
+            assert (other.dtype == value.dtype and other.equal(value)) if hasattr(value, "equal") else other == value

@@ -25,7 +25,8 @@ def browser():
 @pytest.fixture
 def preview(browser, tmp_path):
     def open_page(*words):
-        assert run("preview", *words, "--output", path := tmp_path / "page.html").status == 0
+        path = tmp_path / "page.html"
+        assert run("preview", *words, "--output", path).status == 0
         page, requests = browser.new_page(bypass_csp=True), []  # the page must be safe without its policy too
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri(), wait_until="networkidle")

@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 import datasets
-import pytest
 import numpy as np
+import pytest
 import webdataset
 import wids
 from megatron import energon
@@ -74,7 +74,7 @@ def with_datasets_streaming(out, split):
 
 def with_wids(out, split):
     dataset = wids.ShardListDataset(
-        str(out / ("manifest.json" if split == "train" else f"{split}.wids.json")), cache_dir=str(out.parent / "wids")
+        str(out / ("manifest.json" if split == "train" else f"{split}.wids.json")), cache_dir=str(out.parent / f"wids-{split}")
     )
     return (dataset[number][".json"] for number in range(len(dataset)))
 

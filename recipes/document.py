@@ -66,7 +66,9 @@ def read_document(data: bytes, name: str) -> Node:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise RobobakeError(f"{name}, line {line}: not valid YAML: {error.problem}{context}.", "recipe") from None
+        unseen = " The file has no-break spaces: replace them with plain ones." if "\xa0".encode() in data else ""
+        message = f"{name}, line {line}: not valid YAML: {error.problem}{context}.{unseen}"
+        raise RobobakeError(message, "recipe") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         reason = str(error).splitlines()[0]
         raise RobobakeError(f"{name} is not readable text: {reason}. Save it as UTF-8.", "recipe") from None

@@ -180,6 +180,7 @@ ERRORS = {
     },
     "not a dataset": (lambda root: shutil.rmtree(root / "meta"), "not a LeRobot dataset", "meta/info.json"),
     "broken JSON": (lambda root: cut(root / "meta/info.json", 200), "meta/info.json", "not valid JSON"),
+    "no dtype": (lambda root: edit_info(root, lambda it: it["features"]["action"].pop("dtype")), "'action'", "dtype"),
     "lance": (lambda root: edit_info(root, storage_format="lance"), "storage_format 'lance'", "only parquet"),
     "v1": (lambda root: edit_info(root, codebase_version="v1.6"), "v1.6", "Convert"),
     "template outside": (lambda root: edit_info(root, data_path="../x/{file_index}.parquet"), "data_path", "outside"),

@@ -85,6 +85,7 @@ def bound(expression):
         (bound("active_at(t, style=vqa)"), 2, "needs a persistent style"),
         (bound("nth_prev(t)"), 2, "needs a persistent style"),
         (bound("nth_next(style=plan, offset=0)"), 2, "other than 0"),
+        (PLAIN.replace("weight: 0.5", "weight:\xa00.5"), 9, "no-break spaces"),
         ("blend: {}", 1, "at least one"),
         ("", 1, "must be a mapping"),
     ],

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from robobake.schemas.dataset import File, Info, Statistics
+from robobake.schemas.dataset import Feature, File, Info, Statistics
 from robobake.schemas.errors import RobobakeError
 from robobake.transforms.parquet import open_parquet, reading, refuse_lfs_pointer
 from robobake.transforms.storage import Store
@@ -40,7 +40,10 @@ class Metadata:
                 "Give the folder that holds meta/ and data/, or hf://datasets/ORG/NAME for one on the Hub.",
                 "metadata",
             )
-        info = typed(self._json("meta/info.json"), Info, "meta/info.json")
+        document = typed(self._json("meta/info.json"), Record, "meta/info.json")
+        for name, entry in typed(document.get("features", {}), Record, "meta/info.json, features").items():
+            typed(entry, Feature, f"meta/info.json, the feature {name!r}")  # below, the error would not name it
+        info = typed(document, Info, "meta/info.json")
         if info.storage_format not in (None, "lerobot", "parquet"):
             raise RobobakeError(
                 f"meta/info.json has storage_format {info.storage_format!r}, and robobake reads only parquet. "

@@ -74,7 +74,8 @@ def with_datasets_streaming(out, split):
 
 def with_wids(out, split):
     dataset = wids.ShardListDataset(
-        str(out / ("manifest.json" if split == "train" else f"{split}.wids.json")), cache_dir=str(out.parent / f"wids-{split}")
+        str(out / ("manifest.json" if split == "train" else f"{split}.wids.json")),
+        cache_dir=str(out.parent / f"wids-{split}"),
     )
     return (dataset[number][".json"] for number in range(len(dataset)))
 
@@ -135,8 +136,9 @@ def test_the_trl_example_learns(workplace):
     shrunken_model().save_pretrained(workplace / "small")
     swap = "from transformers import AutoModelForImageTextToText as c\n"
     swap += "c.from_pretrained = lambda _, load=c.from_pretrained: load('small')\n"
+    swap += "import trl; trl.SFTConfig = lambda *a, make=trl.SFTConfig, **k: make(*a, **k | {'learning_rate': 1e-3})\n"
     lines = run_example(
         "TRL", workplace, swap, "print([it['loss'] for it in trainer.state.log_history if 'loss' in it])"
     )
     losses = [loss for loss in json.loads(lines[-1]) if loss]
-    assert all(map(math.isfinite, losses)) and np.mean(losses[-4:]) < np.mean(losses[:4]) - 0.3
+    assert all(map(math.isfinite, losses)) and np.mean(losses[-4:]) < np.mean(losses[:4]) - 1

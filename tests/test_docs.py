@@ -1,0 +1,36 @@
+"""The manual's examples run, and its options are the command's."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from robobake.recipes import parse_recipe
+from tests.support import ROOT, run
+
+
+def blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text())
+
+
+@pytest.mark.parametrize(
+    ("page", "printed"), [("recipes.md", "grasp the cube"), ("architecture.md", "high_level_subtask")]
+)
+def test_the_python_examples_run(page, printed, tmp_path):
+    assert run("demo", tmp_path / "robobake-demo").status == 0
+    (example,) = blocks(page, "python")
+    ran = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0 and printed in ran.stdout
+
+
+def test_the_example_recipe_parses():
+    (example,) = blocks("recipes.md", "yaml")
+    assert len(parse_recipe(example).components[0].turns) == 3
+
+
+def test_the_options_in_the_manual_are_those_of_the_commands():
+    helps = "".join(run(name, "--help").out for name in ("build", "check", "preview", "recipe"))
+    assert set(re.findall(r"--[a-z-]+", helps)) - {"--help", "--runner"} == set(
+        re.findall(r"--[a-z][a-z-]*", (ROOT / "docs/commands.md").read_text())
+    )

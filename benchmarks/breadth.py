@@ -53,7 +53,9 @@ def run(bench: Bench, dataset: Path | None) -> None:
 def _rows(bench: Bench) -> Iterator[list[str]]:
     usual = folder_for(bench, USUAL)
     cases: list[tuple[str, Path, Path, list[str], list[object]]] = []
-    cases += [(name, folder := folder_for(bench, shape), folder, [], []) for name, shape in _SHAPES.items()]
+    for name, shape in _SHAPES.items():
+        folder = folder_for(bench, shape)
+        cases.append((name, folder, folder, ["--recipe", "subtask_mem"] if shape.cameras < 2 else [], []))
     cases += [("v2.1 (`export` on its v3.0 form)", as_v21(usual, bench.cache / "v2.1", USUAL), usual, [], [])]
     cases += [(name, usual, usual, ours, theirs) for name, (ours, theirs) in _OPTIONS.items()]
     for name, dataset, peers_dataset, ours, theirs in cases:

@@ -1,6 +1,7 @@
 """Timing whole processes, in turns."""
 
 import contextlib
+import itertools
 import json
 import shutil
 import statistics
@@ -84,7 +85,7 @@ class Bench(Struct, frozen=True):
 
 def print_table(head: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     head = list(head)
-    for row in (head, ["---", *["---:"] * (len(head) - 1)], *rows):
+    for row in itertools.chain([head, ["---", *["---:"] * (len(head) - 1)]], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print()
 

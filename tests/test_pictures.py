@@ -34,6 +34,7 @@ from tests.support import (
     expected,
     manifest,
     pixels,
+    psnr,
     refused,
     rendered,
     samples,
@@ -237,8 +238,18 @@ def test_stored_pictures_as_bare_bytes_grey_or_with_alpha(mode, copy, out):
         return Image.fromarray(draw_barcode(index)).convert(mode)
 
     edit_column((root := copy("embedded_images")) / DATA, FRONT, lambda _, row: picture_bytes(stored(row["index"])))
+    for sample in samples(build(root, out.with_name("jpg"), *ONE_CAMERA, "--quality", "100", "--subsampling", "444")):
+        assert psnr(pixels(sample[f"{FRONT}.jpg"]), stored(sample["json"]["index"]).convert("RGB")) > 45
     for sample in samples(build(root, out, *ONE_CAMERA, "--image-format", "png")):
         assert np.array_equal(pixels(sample[f"{FRONT}.png"]), stored(sample["json"]["index"]).convert("RGB"))
+
+
+def test_a_damaged_stored_png_is_an_error_when_it_is_encoded_again(copy, out):
+    root = copy("embedded_images")
+    (data := bytearray(picture_bytes(draw_barcode(9))))[-40] ^= 1
+    for broken in (bytes(data), picture_bytes(draw_barcode(9))[:-60]):
+        edit_column(root / DATA, FRONT, lambda *_, broken=broken: broken)
+        assert "its picture is damaged" in refused(root, out)
 
 
 @pytest.mark.parametrize(("format", "extension"), [("JPEG", "jpg"), ("PNG", "png")])

@@ -4,6 +4,7 @@ import math
 from importlib.metadata import version
 
 import av
+import isal
 import msgspec
 import numpy
 import PIL
@@ -24,7 +25,7 @@ MAX_SAMPLE_BYTES = 512 << 20
 
 # The libraries whose versions decide a build's bytes.
 LIBRARIES = {"robobake": version("robobake")} | {
-    it.__name__: it.__version__ for it in (av, msgspec, numpy, PIL, simplejpeg)
+    it.__name__: it.__version__ for it in (av, isal, msgspec, numpy, PIL, simplejpeg)
 }
 
 

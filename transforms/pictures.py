@@ -1,6 +1,5 @@
 """Turning a decoded frame or a stored picture into the JPEG or PNG of a sample."""
 
-import io
 import math
 from typing import Any
 
@@ -15,6 +14,7 @@ from robobake.schemas.errors import RobobakeError
 from robobake.schemas.settings import Pictures
 from robobake.transforms.embedded import DEPTH_MODES, open_picture
 from robobake.transforms.handles import Handles
+from robobake.transforms.png import encode_png
 
 # FFmpeg's numbers for colour matrices. Video that names none is BT.601, as every decoder assumes.
 _MATRICES = {1: "bt709", 2: "bt470bg", 5: "bt470bg", 6: "bt470bg"}
@@ -22,6 +22,7 @@ _FULL_RANGE = 2
 _ENDINGS = {"jpg": ("JPEG", b"\xff\xd9"), "png": ("PNG", b"IEND\xaeB`\x82")}
 
 _converters: Handles["_Converter"] = Handles(16)
+_png_decoders: Handles[Any] = Handles(1)
 
 
 class PictureEncoder:
@@ -39,13 +40,19 @@ class PictureEncoder:
             return bytes(simplejpeg.encode_jpeg_yuv_planes(*planes, quality=pictures.quality))
         rgb = np.ascontiguousarray(planes[0])
         if pictures.image_format == "png":
-            return _png(Image.fromarray(rgb))
+            return encode_png(rgb)
         return bytes(simplejpeg.encode_jpeg(rgb, pictures.quality, colorsubsampling=pictures.subsampling))
 
     def from_stored(self, data: bytes) -> bytes:
         with open_picture(data) as picture:
             if self._can_copy(picture, data):
                 return data
+            if (
+                (picture.format, picture.mode) == ("PNG", "RGB")
+                and "exif" not in picture.info
+                and not self._camera.is_depth
+            ):
+                return self.from_video(_decode_png(data))
             ImageOps.exif_transpose(picture, in_place=True)
             if self._camera.is_depth:
                 depth = np.asarray(picture if picture.mode in DEPTH_MODES else picture.convert("L"), np.float32)
@@ -75,7 +82,7 @@ class PictureEncoder:
     def _depth(self, millimetres: NDArray[np.uint16]) -> bytes:
         # Averaging across an edge would invent surfaces between an object and what is behind it.
         picture = Image.fromarray(millimetres)
-        return _png(picture.resize(self._pictures.fit(*picture.size), Image.Resampling.NEAREST))
+        return encode_png(np.asarray(picture.resize(self._pictures.fit(*picture.size), Image.Resampling.NEAREST)))
 
 
 class _Converter:
@@ -113,10 +120,20 @@ class _Converter:
         return [np.ndarray((it.height, it.width), np.uint8, it, strides=(it.line_size, 1)) for it in result.planes]
 
 
-def _png(picture: Image.Image) -> bytes:
-    buffer = io.BytesIO()
-    picture.save(buffer, "PNG", compress_level=2)
-    return buffer.getvalue()
+def _decode_png(data: bytes) -> av.VideoFrame:
+    """LeRobot stores RGB PNG, which FFmpeg decodes in three quarters of Pillow's time."""
+    decoder: Any = _png_decoders.get("png", lambda: av.CodecContext.create("png", "r"))
+    if not decoder.is_open:
+        decoder.thread_count, decoder.options = 1, {"err_detect": "explode+crccheck"}
+    packet: Any = av.Packet(data)
+    packet.is_keyframe = True  # or else it would be added to the picture before it
+    try:
+        frames: list[av.VideoFrame] = decoder.decode(packet)
+    except av.FFmpegError as error:
+        _png_decoders.forget("png")
+        raise ValueError(error.strerror) from None
+    (frame,) = frames
+    return frame
 
 
 def _depth_table(camera: Feature) -> NDArray[np.uint16]:

@@ -183,7 +183,8 @@ def _render_frames(job: Job, episode: Episode, frames: Frames) -> tuple[list[int
             continue
         kept.add(rendering)
         if cameras and (lacking := [it for it in rendering.cameras if not isinstance(it, str) or it not in cameras]):
-            way_out = "Add it to --cameras" if lacking[0] in job.dataset.info.cameras else "Correct the image block"
+            way_out = "Correct the image block, or start from `robobake recipe NAME --for DATASET`"
+            way_out = "Add it to --cameras" if lacking[0] in job.dataset.info.cameras else way_out
             message = f"the recipe shows the camera {lacking[0]!r}, but the build has {', '.join(cameras)}. {way_out}."
             raise refuse(RobobakeError(message, "recipe"), renderings.index(rendering))
     samples = [it for it in renderings if it is not None and it in kept]

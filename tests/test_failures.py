@@ -18,7 +18,7 @@ from robobake.jobs import scene
 from robobake.jobs.build import build as build_in_python
 from robobake.jobs.recording import record
 from robobake.transforms import pipeline
-from tests.edits import DATA, FRONT_VIDEO, edit_column, write_video
+from tests.edits import DATA, FRONT_VIDEO, edit_column, to_v2, write_video
 from tests.support import COMMAND, DATASETS, RECIPE, attempt, build, expected, files, manifest, refused, run, samples
 
 NAME = "declared_types"
@@ -238,6 +238,13 @@ def test_a_local_build_opens_no_port_and_fetches_nothing(options, clean, tmp_pat
     # urllib3 binds ::1 as it is imported, to learn whether there is IPv6.
     assert [call for call in calls if "AF_INET" in call and not re.search(r'bind\(.*"::1"', call)] == []
     assert files(out) == files(clean(NAME))
+
+
+def test_a_file_for_each_episode_does_not_use_up_the_descriptors(tmp_path, out):
+    record(root := tmp_path / "source", scene.RIG, (scene.stage(number, 12) for number in range(60)))
+    to_v2(root, "v2.1")
+    limited = ["sh", "-c", 'ulimit -n 64 && exec "$@"', "-", *COMMAND]
+    assert subprocess.run([*limited, "build", root, out, "--recipe", RECIPE, "--workers", "1"]).returncode == 0
 
 
 def test_counters_report_frames_bytes_and_branches(out):

@@ -15,7 +15,7 @@ from robobake.transforms.storage import Store
 
 _REPEATED_TEXT = re.compile(rf"{PERSISTENT}\.list\.\w+\.(role|content|style)")
 
-_files: Handles[pq.ParquetFile] = Handles(4)
+_files: Handles[pq.ParquetFile] = Handles(2)
 
 
 def open_parquet(store: Store, file: File, block_size: int = 1 << 18) -> pq.ParquetFile:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -49,6 +50,7 @@ class Video:
         self.path, self._fps = clip.path, fps
         block_size = min(max(32 * clip.file.size // clip.frames_in_file, 1 << 15), 1 << 22)
         self._container: Any = av.open(store.open(clip.file, block_size), "r", container_options=_FORMATS, **_ANY_TAGS)
+        weakref.finalize(self, self._container.close)  # it is in a cycle, which would keep its file open
         if not self._container.streams.video or self._container.streams.video[0].codec_context is None:
             raise _damaged(self.path, "it has no video that FFmpeg can decode")
         self._stream = stream = self._container.streams.video[0]

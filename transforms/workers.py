@@ -70,7 +70,7 @@ class Pool:
     def submit(self, function: Callable[..., T], *arguments: Any) -> Callable[[], T]:
         """Start a call. Returns a function that waits for its result."""
         with self._first_failure():
-            future = self._executor.submit(function, *arguments)
+            future = self._executor.submit(_run_task, function, *arguments)
         future.add_done_callback(self._stop_on_failure)
 
         def result() -> T:
@@ -115,3 +115,9 @@ def _start_worker(watched: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_driver, daemon=True).start()
     gc.set_threshold(100_000)  # samples are many small objects, with no cycles among them
+
+
+def _run_task(function: Callable[..., T], *arguments: Any) -> T:
+    result = function(*arguments)
+    gc.collect()  # a parquet footer is one cycle of a few objects, which holds many megabytes
+    return result

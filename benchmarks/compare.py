@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.datasets import Shape, generate
 from benchmarks.measure import RECIPE, Bench, megabytes, print_table, timed
 
-_LONGEST = ("--seconds", 40)  # for a peer; its rate is steady long before
+_LONGEST = ("--seconds", 25)  # for a peer; its rate is steady long before
 
 
 def run(bench: Bench, dataset: Path | None) -> None:

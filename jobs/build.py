@@ -150,10 +150,9 @@ def summary(result: Result, place: str, seconds: float, reusing: bool = False) -
             yield bullet(f"{name}: {plural(split.samples, 'sample')} from {plural(len(split.episodes), 'episode')}")
     if counters.get("samples_resumed"):
         yield bullet(f"{plural(counters['samples_resumed'], 'sample')} came from an interrupted run.")
-    if reusing and "pictures_encoded" in counters:
-        yield bullet(
-            f"{plural(counters.get('pictures_reused', 0), 'picture')} reused, {counters['pictures_encoded']:,} encoded."
-        )
+    if reusing and "samples_encoded" in counters:
+        reused, encoded = counters.get("pictures_reused", 0), counters.get("pictures_encoded", 0)
+        yield bullet(f"{plural(reused, 'picture')} reused, {encoded:,} encoded.")
     yield from describe_findings(manifest.findings)
     if manifest.skipped_episodes:
         yield "\nSkipped, and listed in the manifest:"

@@ -15,6 +15,7 @@ from msgspec import structs
 from robobake.jobs.arguments import unknown_option
 from robobake.jobs.packaging import write_wheel
 from robobake.schemas.errors import RobobakeError
+from robobake.schemas.findings import add
 from robobake.transforms import workers
 from robobake.transforms.job import Job
 from robobake.transforms.storage import Location, is_local
@@ -48,14 +49,20 @@ class Runner:
         self._flags = [*beam_options, *(f"--{option}" for option in server_options)]
         self._name = (given.get("runner") or "direct").rpartition(".")[2].lower().removesuffix("runner")
         self._workers = local_workers or given.get("direct_num_workers") or workers.available_cores()
-        self.only_builds_graph = bool(given.get("dry_run") or given.get("template_location"))
         self._dataflow = self._name.endswith("dataflow")
+        self.only_builds_graph = bool(given.get("dry_run") or given.get("template_location"))
+        if self.only_builds_graph and not self._dataflow:
+            raise RobobakeError(
+                "--dry_run and --template_location are Dataflow's. `robobake check` is the dry run here."
+            )
         if self._dataflow:  # its log has the job's address in the console, and its workers' failures
             log = logging.getLogger("apache_beam.runners.dataflow")
             log.setLevel(logging.INFO)
             log.addHandler(logging.StreamHandler())
         embedded_flink = self._name == "flink" and given.get("flink_master") in ("[auto]", "[local]")
-        environment = given.get("environment_type") or ("LOOPBACK" if embedded_flink else "DOCKER")
+        environment = given.get("environment_type") or (
+            "LOOPBACK" if embedded_flink or self._name == "prism" else "DOCKER"
+        )
         self._in_this_process = self._name in _LOCAL or (environment == "LOOPBACK" and not self._dataflow)
         self._needs_wheel = not self._in_this_process and not given.get("sdk_container_image")
         on_this_machine = embedded_flink or re.fullmatch(_LOOPBACK, given.get("flink_master") or "")
@@ -80,20 +87,8 @@ class Runner:
         with contextlib.ExitStack() as stack:
             if self._in_this_process:
                 job = structs.replace(job, pool=stack.enter_context(workers.local_pool(self._workers)).name)
-            flags = self._flags
-            if self._needs_wheel:
-                flags = [
-                    *flags,
-                    f"--extra_package={write_wheel(stack.enter_context(tempfile.TemporaryDirectory()), job)}",
-                ]
             stack.enter_context(self._own_errors(job))
-            if self.is_local:
-                options = PipelineOptions(
-                    flags, direct_num_workers=1, direct_running_mode="in_memory", pipeline_type_check=False
-                )
-                pipeline = beam.Pipeline(FnApiRunner(), options)
-            else:
-                pipeline = beam.Pipeline(options=PipelineOptions(flags))
+            pipeline = self._pipeline(job, stack)
             construct(pipeline, job)
             result = _in_thread(pipeline.run) if self.is_local else pipeline.run()
             if self.only_builds_graph:
@@ -101,8 +96,18 @@ class Runner:
             _wait(result)
             counters: dict[str, int] = {}
             for counter in result.metrics().query(MetricsFilter().with_namespace(COUNTERS))["counters"]:
-                counters[counter.key.metric.name] = counters.get(counter.key.metric.name, 0) + counter.result
+                add(counters, counter.key.metric.name, counter.result)
             return counters
+
+    def _pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
+        if self.is_local:
+            local = {"direct_num_workers": 1, "direct_running_mode": "in_memory", "pipeline_type_check": False}
+            return beam.Pipeline(FnApiRunner(), PipelineOptions(self._flags, **local))
+        flags = list(self._flags)
+        if self._needs_wheel:
+            flags.append(f"--extra_package={write_wheel(stack.enter_context(tempfile.TemporaryDirectory()), job)}")
+        # Dataflow would otherwise make its workers import the launcher's script, which they do not have.
+        return beam.Pipeline(options=PipelineOptions(flags, save_main_session=False))
 
     @contextlib.contextmanager
     def _own_errors(self, job: Job) -> Iterator[None]:
@@ -115,6 +120,9 @@ class Runner:
                 raise RobobakeError(str(error).partition(" [while running")[0], error.kind) from None
             if found := re.findall(r"(?s)(?:RobobakeError|BadRow): ((?:(?!RobobakeError).)*?) \[while running", text):
                 raise RobobakeError(found[-1], "runner") from None
+            if gone := re.search(r"FileNotFoundError: .*?('.*') \[while running", text):
+                way_out = "Make sure that nothing else uses these folders, then run the command again."
+                raise RobobakeError(f"{gone[1]} went missing during the build. {way_out}", "storage") from None
             if self.is_local:
                 raise
             for store in job.stores:

@@ -1,6 +1,7 @@
 """Bindings: how an expression such as `active_at(t, style=subtask)` finds its row."""
 
 import math
+import os
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -138,7 +139,7 @@ def _ambiguity(binding: Binding, rows: list[Row]) -> RobobakeError:
             fix = f"Define it under `bindings` with {choices}."
             break
     return RobobakeError(
-        f"the binding {binding.name!r} = {binding.expression} ({binding.place}) is ambiguous: "
+        f"the binding {binding.name!r} = {binding.expression} ({os.path.basename(binding.place)}) is ambiguous: "
         f"{len(rows)} rows match. {fix}",
         "ambiguous binding",
     )

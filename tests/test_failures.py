@@ -108,6 +108,14 @@ def test_a_dead_worker_ends_the_build(longer, out):
     assert files(build(longer[0], out)) == longer[1]
 
 
+def test_a_staged_file_that_vanishes_is_a_clear_error_and_is_made_again(longer, out):
+    process = start(longer[0], out)
+    wait_for(process, out, UNITS, 2)
+    present(out, UNITS)[0].unlink()
+    assert re.fullmatch(r"robobake: '.*unit-.*' went missing during the build\. .*\n", finish(process))
+    assert files(build(longer[0], out)) == longer[1]
+
+
 def interrupt(source, out):
     process = start(source, out)
     wait_for(process, out, UNITS)

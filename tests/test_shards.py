@@ -194,6 +194,7 @@ def test_resizing_warns_only_about_coordinates_that_may_be_pixels(copy, tmp_path
         (["--qualty", "80"], "Did you mean --quality?"),
         (["--num_workrs=3"], "Did you mean --num_workers?"),
         (["--qual", "80"], "unknown option"),
+        (["--dry_run=true"], "robobake check"),
         (["stray"], "unknown option stray"),
         (["--quality", "0"], "--quality is out of range"),
         (["--size", "9000x10"], "--size is out of range"),

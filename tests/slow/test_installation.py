@@ -100,6 +100,8 @@ def test_dataflow_gets_the_job_and_a_wheel_that_does_the_same_work(driver, repos
     (graph,) = (tmp_path / "from-wheel").rglob("pipeline.pb")
     assert all(f"Bake/{step}".encode() in graph.read_bytes() for step in ("Render", "Encode", "WriteShards", "Publish"))
 
+    assert not list((tmp_path / "from-wheel").rglob("*main_session*"))
+
     # As on a worker: Beam is there already, and pip gets the rest from the wheel's own list.
     worker = environment(tmp_path / "worker", "--constraint", PINS, "apache-beam", wheel)
     script = f"""
@@ -111,6 +113,11 @@ from robobake.transforms.pipeline import Bake
 from robobake.transforms.source import open_source
 from robobake.transforms.storage import open_store
 import gcsfs
+from apache_beam.portability.api import beam_runner_api_pb2 as api
+from apache_beam.internal import pickler
+graph = api.Pipeline.FromString(open({str(graph)!r}, "rb").read())
+steps = [it.spec.payload for it in graph.components.transforms.values() if it.spec.urn == "beam:transform:pardo:v1"]
+assert len([pickler.loads(api.ParDoPayload.FromString(it).do_fn.payload) for it in steps]) > 10
 source = open_source({str(DATASETS / "declared_types")!r})
 with beam.Pipeline(FnApiRunner()) as pipeline:
     pipeline | Bake(Job.create(source, load_recipe("subtask"), open_store("by-worker")), source)

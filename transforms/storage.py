@@ -204,7 +204,7 @@ class LocalStore(Store, frozen=True):
         try:
             yield
         except (FileNotFoundError, NotADirectoryError) as error:
-            raise FileNotFoundError(errno.ENOENT, error.strerror, self.show(path)) from None
+            raise FileNotFoundError(errno.ENOENT, error.strerror, error.filename) from None
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 message = (

@@ -118,7 +118,7 @@ class Runner:
             text = f"{type(error).__name__}: {error}"
             if isinstance(error, RobobakeError):
                 raise RobobakeError(str(error).partition(" [while running")[0], error.kind) from None
-            if found := re.findall(r"(?s)(?:RobobakeError|BadRow): ((?:(?!RobobakeError).)*?) \[while running", text):
+            if found := re.findall(r"(?s)RobobakeError: ((?:(?!RobobakeError).)*?) \[while running", text):
                 raise RobobakeError(found[-1], "runner") from None
             if gone := re.search(r"FileNotFoundError: .*?('.*') \[while running", text):
                 way_out = "Make sure that nothing else uses these folders, then run the command again."

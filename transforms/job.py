@@ -79,7 +79,7 @@ class Job(Struct, frozen=True):
     @property
     def is_local(self) -> bool:
         """Whether the dataset and the output are on a disk, where a read costs no request."""
-        return all(isinstance(store, LocalStore) for store in self.stores if store is not self.old)
+        return isinstance(self.dataset.store, LocalStore) and (not self.out or isinstance(self.out.store, LocalStore))
 
     def with_known_damage(self) -> "Job":
         """The job without the episodes that its passes so far have failed to decode."""

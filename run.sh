@@ -41,7 +41,7 @@ install() { # robobake, with the versions in the file $2, into the environment $
 
 sources() {
   cat "$here/pyproject.toml"
-  (cd "$here" && find jobs loaders recipes schemas transforms -type f -not -name '*.pyc' | sort)
+  (cd "$here" && find jobs loaders recipes schemas storage transforms -type f -not -name '*.pyc' | sort)
 }
 
 install_peers() {
@@ -74,7 +74,8 @@ lint)
   cd "$here"
   .venv-all/bin/ruff check
   .venv-all/bin/ruff format --check
-  exec .venv-all/bin/mypy -p robobake.jobs -p robobake.loaders -p robobake.recipes -p robobake.schemas -p robobake.transforms
+  exec .venv-all/bin/mypy -p robobake.jobs -p robobake.loaders -p robobake.recipes -p robobake.schemas \
+    -p robobake.storage -p robobake.transforms
   ;;
 bench)
   shift

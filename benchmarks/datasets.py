@@ -15,8 +15,8 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 from PIL import Image
 
-from robobake.jobs import scene
-from robobake.jobs.recording import Rig, Take, record
+from robobake.jobs.demo import scene
+from robobake.jobs.demo.recording import Rig, Take, record
 
 CAMERAS = (scene.FRONT, scene.WRIST, "observation.images.left", "observation.images.right")
 _ENCODERS = {"libsvtav1": ("12", 30), "libx264": ("veryfast", 23)}  # preset and CRF; the first are LeRobot's

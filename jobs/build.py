@@ -10,19 +10,19 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from robobake.jobs.arguments import settings_of, storage_options_of
-from robobake.jobs.progress import showing_progress
-from robobake.jobs.report import bullet, describe_findings, describe_problems
-from robobake.jobs.runners import Runner
-from robobake.jobs.terminal import plural, say, size
+from robobake.jobs.runners.runner import Runner
+from robobake.jobs.terminal.printing import plural, say, size
+from robobake.jobs.terminal.progress import showing_progress
+from robobake.jobs.terminal.report import bullet, describe_findings, describe_problems
 from robobake.recipes import Recipe, load_recipe
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.manifest import Manifest
 from robobake.schemas.settings import Settings
-from robobake.transforms.folder import STAGING, read_manifest
+from robobake.storage import LocalStore, Location, StorageOptions, Store, open_store
 from robobake.transforms.job import Job
+from robobake.transforms.output.folder import STAGING, read_manifest
 from robobake.transforms.pipeline import Bake
 from robobake.transforms.source import Source, open_source
-from robobake.transforms.storage import LocalStore, Location, StorageOptions, Store, open_store
 
 
 class Result(Struct, frozen=True):

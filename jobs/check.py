@@ -11,16 +11,16 @@ import msgspec
 from msgspec import structs
 
 from robobake.jobs.arguments import settings_of, storage_options_of
-from robobake.jobs.report import describe_findings, describe_problems
-from robobake.jobs.runners import Runner
-from robobake.jobs.terminal import plural, say, size, table
+from robobake.jobs.runners.runner import Runner
+from robobake.jobs.terminal.printing import plural, say, size, table
+from robobake.jobs.terminal.report import describe_findings, describe_problems
 from robobake.recipes import Recipe, load_recipe
 from robobake.schemas.errors import Problem, RobobakeError
+from robobake.storage import open_store
 from robobake.transforms.job import Job
 from robobake.transforms.pipeline import Inspect
+from robobake.transforms.render.summary import Survey
 from robobake.transforms.source import Source, open_source
-from robobake.transforms.storage import open_store
-from robobake.transforms.survey import Survey
 
 
 def inspect(source: Source, recipe: Recipe, runner: Runner, deep: bool = False) -> tuple[Job, Survey]:

@@ -9,8 +9,17 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from robobake.jobs.arguments import parse_arguments
-from robobake.jobs.terminal import say
+from robobake.jobs.terminal.printing import say
 from robobake.schemas.errors import RobobakeError
+
+_COMMANDS = {
+    "build": "robobake.jobs.build",
+    "check": "robobake.jobs.check",
+    "demo": "robobake.jobs.demo.command",
+    "preview": "robobake.jobs.preview.command",
+    "recipe": "robobake.jobs.recipe",
+    "verify": "robobake.jobs.verify",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if hasattr(arguments, "workers"):
             importlib.import_module("robobake.transforms.workers").warm_up()
-        module = importlib.import_module(f"robobake.jobs.{arguments.command}")
+        module = importlib.import_module(_COMMANDS[arguments.command])
         if not gc.isenabled():
             gc.freeze()
             gc.enable()

@@ -4,14 +4,14 @@ import argparse
 import sys
 
 from robobake.jobs.arguments import storage_options_of
-from robobake.jobs.terminal import say
+from robobake.jobs.terminal.printing import say
 from robobake.recipes.library import BUNDLED, bundled_text, with_cameras
 
 
 def command(arguments: argparse.Namespace) -> int:
     if arguments.dataset:
-        from robobake.transforms.metadata import Metadata  # PyArrow is slow to import, and only this needs it
-        from robobake.transforms.storage import open_store
+        from robobake.storage import open_store
+        from robobake.transforms.source.metadata import Metadata  # PyArrow is slow to import, and only this needs it
 
         info = Metadata(open_store(arguments.dataset, storage_options_of(arguments))).info()
         text = with_cameras(arguments.name or "subtask_mem_vqa_speech", info.cameras)

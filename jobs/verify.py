@@ -4,11 +4,11 @@ import argparse
 import sys
 
 from robobake.jobs.arguments import storage_options_of
-from robobake.jobs.terminal import plural, say, size
+from robobake.jobs.terminal.printing import plural, say, size
+from robobake.storage import open_store
 from robobake.transforms import workers
-from robobake.transforms.folder import read_manifest
-from robobake.transforms.storage import open_store
-from robobake.transforms.verification import check_listing, repeated_keys, verify_shard
+from robobake.transforms.output.folder import read_manifest
+from robobake.transforms.output.verification import check_listing, repeated_keys, verify_shard
 
 
 def command(arguments: argparse.Namespace) -> int:

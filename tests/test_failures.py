@@ -14,9 +14,9 @@ from pathlib import Path
 
 import pytest
 
-from robobake.jobs import scene
 from robobake.jobs.build import build as build_in_python
-from robobake.jobs.recording import record
+from robobake.jobs.demo import scene
+from robobake.jobs.demo.recording import record
 from robobake.transforms import pipeline
 from tests.edits import DATA, FRONT_VIDEO, edit_column, to_v2, write_video
 from tests.support import COMMAND, DATASETS, RECIPE, attempt, build, expected, files, manifest, refused, run, samples

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from robobake.schemas.dataset import Clip, Feature
-from robobake.transforms.storage import open_store
-from robobake.transforms.video import Video
+from robobake.storage import open_store
+from robobake.transforms.source.video import Video
 from tests.edits import (
     DATA,
     EPISODES,

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from robobake.schemas.dataset import Clip, Feature
-from robobake.transforms.storage import open_store
-from robobake.transforms.video import Video
+from robobake.storage import open_store
+from robobake.transforms.source.video import Video
 from tests.edits import DATA, EPISODES, FRONT_VIDEO, edit_column, write_video
 from tests.support import DATASETS, FRONT, attempt, barcode, build, files, refused, samples
 

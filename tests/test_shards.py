@@ -14,9 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robobake.recipes import load_recipe
-from robobake.transforms import layout, tar
 from robobake.transforms.job import Job
-from robobake.transforms.script import StagedScript
+from robobake.transforms.output import tar
+from robobake.transforms.render.episode import StagedScript
+from robobake.transforms.shards import layout
 from robobake.transforms.source import open_source
 from tests.edits import DATA, edit_column, edit_info
 from tests.support import (

@@ -16,10 +16,10 @@ from robobake.schemas.errors import Problem, RobobakeError
 from robobake.schemas.manifest import FORMAT_VERSION, digest
 from robobake.schemas.sample import Member, name_members
 from robobake.schemas.settings import Pictures, Settings
-from robobake.transforms.folder import Folder
+from robobake.storage import LocalStore, Store
+from robobake.transforms.output.folder import Folder
+from robobake.transforms.output.tar import member_bytes
 from robobake.transforms.source import Dataset, Source
-from robobake.transforms.storage import LocalStore, Store
-from robobake.transforms.tar import member_bytes
 
 MAX_SAMPLE_BYTES = 512 << 20
 

@@ -13,16 +13,16 @@ from apache_beam.transforms.window import GlobalWindows
 
 from robobake.schemas.errors import Problem
 from robobake.transforms import workers
-from robobake.transforms.assembly import Receipt, assemble_shard
-from robobake.transforms.encoding import Encoded, Run, encode_unit, find_damage
 from robobake.transforms.job import Job
-from robobake.transforms.layout import lay_out
-from robobake.transforms.locate import search, searches
-from robobake.transforms.planning import Plan, plan
-from robobake.transforms.publishing import publish
-from robobake.transforms.rendering import Rendered, group_episode, render_batch
+from robobake.transforms.render.batches import Rendered, group_episode, render_batch
+from robobake.transforms.render.summary import Survey, survey
+from robobake.transforms.shards.assembly import Receipt, assemble_shard
+from robobake.transforms.shards.encoding import Encoded, Run, encode_unit, find_damage
+from robobake.transforms.shards.layout import lay_out
+from robobake.transforms.shards.planning import Plan, plan
+from robobake.transforms.shards.publishing import publish
 from robobake.transforms.source import Source
-from robobake.transforms.survey import Survey, survey
+from robobake.transforms.source.locate import search, searches
 
 COUNTERS = "robobake"  # the namespace of every counter
 PCollection = Any

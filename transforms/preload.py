@@ -4,6 +4,6 @@ import gc
 import importlib
 
 gc.disable()
-importlib.import_module("robobake.transforms.publishing")  # the last step, which imports all the others
+importlib.import_module("robobake.transforms.shards.publishing")  # the last step, which imports all the others
 gc.freeze()
 gc.enable()

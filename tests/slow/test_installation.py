@@ -29,7 +29,7 @@ def environment(folder, *requirements):
 def repository(tmp_path_factory):
     """The working tree as a repository of its own."""
     folder = tmp_path_factory.mktemp("repository")
-    for name in ("jobs", "loaders", "recipes", "schemas", "transforms"):
+    for name in ("jobs", "loaders", "recipes", "schemas", "storage", "transforms"):
         shutil.copytree(ROOT / name, folder / name)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
@@ -111,7 +111,7 @@ from robobake.recipes import load_recipe
 from robobake.transforms.job import Job
 from robobake.transforms.pipeline import Bake
 from robobake.transforms.source import open_source
-from robobake.transforms.storage import open_store
+from robobake.storage import open_store
 import gcsfs
 from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.internal import pickler

@@ -11,7 +11,7 @@ import grpc
 from apache_beam.portability.api import beam_fn_api_pb2_grpc as services
 from apache_beam.runners.worker.worker_pool_main import BeamFnExternalWorkerPoolServicer
 
-from robobake.transforms.storage import LocalStore
+from robobake.storage import LocalStore
 
 create = LocalStore.create
 

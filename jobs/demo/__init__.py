@@ -1,0 +1,1 @@
+"""`robobake demo`, and the synthetic dataset that it builds."""

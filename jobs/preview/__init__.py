@@ -1,0 +1,1 @@
+"""`robobake preview`."""

@@ -1,0 +1,1 @@
+"""Running a pipeline: on local processes, or on a cluster."""

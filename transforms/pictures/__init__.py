@@ -1,0 +1,1 @@
+"""Colour, depth, JPEG and PNG."""

@@ -1,0 +1,1 @@
+"""An episode's conversations, and the counts, statistics and notes that describe them."""

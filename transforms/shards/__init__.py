@@ -1,0 +1,1 @@
+"""From rendered episodes to a published build: layout, encoding, assembly and publishing."""

@@ -1,0 +1,100 @@
+"""Finding each episode's rows from the data files' own `episode_index` column."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow.parquet as pq
+from msgspec import Struct
+
+from robobake.schemas.dataset import Episode, File
+from robobake.schemas.errors import Problem, RobobakeError
+from robobake.transforms.job import Job
+from robobake.transforms.output.catalogue import Known, known_by_episode
+from robobake.transforms.output.folder import read_manifest
+from robobake.transforms.source.columns import whole_numbers
+from robobake.transforms.source.opening import Source
+from robobake.transforms.source.parquet import reading, shared_parquet
+
+NO_EPISODE = -1  # the key of problems that belong to a file
+_FILES_PER_SEARCH = 64
+_BYTES_PER_SEARCH = 64 << 20
+_EPISODES_PER_SEARCH = 10_000
+_ROWS_PER_BATCH = 8192
+_ARRAY_BYTES_PER_BATCH = 64 << 20
+
+
+class Piece(Struct, frozen=True):
+    """A row group that holds some of an episode. Pieces of one `batch` are neighbours, best read together."""
+
+    file: File
+    row_group: int
+    batch: str
+
+
+class Search(Struct, frozen=True):
+    """One task's worth of places that say something about episodes."""
+
+    listed: Sequence[Episode] = ()
+    data_files: Sequence[File] = ()
+    old_shard: str | None = None
+
+
+def searches(job: Job, source: Source) -> Iterator[Search]:
+    files: list[File] = []
+    for file in source.data_files:
+        files.append(file)
+        if len(files) == _FILES_PER_SEARCH or sum(each.size for each in files) >= _BYTES_PER_SEARCH:
+            yield Search(data_files=files)
+            files = []
+    if files:
+        yield Search(data_files=files)
+    for first in range(0, len(source.episodes), _EPISODES_PER_SEARCH):
+        yield Search(listed=source.episodes[first : first + _EPISODES_PER_SEARCH])
+    if job.old and job.dataset.cameras and (earlier := read_manifest(job.old)).settings.cameras:
+        yield from (Search(old_shard=shard.path) for shard in earlier.shards)
+
+
+def search(job: Job, where: Search) -> list[tuple[int, Episode | Piece | Known | Problem]]:
+    """All that is found, keyed by episode."""
+    known = known_by_episode(job.old, where.old_shard) if job.old and where.old_shard else []
+    return [*((episode.index, episode) for episode in where.listed), *_locate(job, where.data_files), *known]
+
+
+def _locate(job: Job, files: Sequence[File]) -> list[tuple[int, Piece | Problem]]:
+    """Key each row group by the episodes in it."""
+    row_bytes = sum(feature.row_bytes for feature in job.dataset.arrays.values())
+    batch_rows = min(_ROWS_PER_BATCH, _ARRAY_BYTES_PER_BATCH // (row_bytes + 1) + 1)
+    found: list[tuple[int, Piece | Problem]] = []
+    rows = 0
+    for file in files:
+        try:
+            parquet = shared_parquet(job.dataset.store, file)
+            with reading(job.dataset.store, file):
+                for row_group, count, episodes in _episodes_in(parquet, file):
+                    piece = Piece(file, row_group, f"{files[0].path}:{rows // batch_rows}")
+                    found += [(episode, piece) for episode in episodes]
+                    rows += count
+        except RobobakeError as error:
+            if error.kind == "storage":
+                raise
+            found.append((NO_EPISODE, Problem.of(error)))
+    return found
+
+
+def _episodes_in(parquet: pq.ParquetFile, file: File) -> Iterator[tuple[int, int, list[int]]]:
+    leaves = [column.path for column in parquet.schema]
+    for number in range(parquet.num_row_groups):
+        group = parquet.metadata.row_group(number)
+        if not group.num_rows:
+            continue
+        known = group.column(leaves.index("episode_index")).statistics if "episode_index" in leaves else None
+        if known and known.has_min_max and not known.null_count and type(known.min) is int and known.min == known.max:
+            yield number, group.num_rows, [known.min]
+            continue
+        try:
+            episodes = whole_numbers(
+                parquet.read_row_group(number, ["episode_index"], use_threads=False), "episode_index"
+            )
+        except RobobakeError as error:
+            raise error.at(file.path) from None
+        yield number, group.num_rows, np.unique(episodes).tolist()

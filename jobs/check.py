@@ -19,18 +19,18 @@ from robobake.schemas.errors import Problem, RobobakeError
 from robobake.storage import open_store
 from robobake.transforms.job import Job
 from robobake.transforms.pipeline import Inspect
-from robobake.transforms.render.summary import Survey
+from robobake.transforms.render.summary import DatasetSummary
 from robobake.transforms.source import Source, open_source
 
 
-def inspect(source: Source, recipe: Recipe, runner: Runner, deep: bool = False) -> tuple[Job, Survey]:
+def inspect(source: Source, recipe: Recipe, runner: Runner, deep: bool = False) -> tuple[Job, DatasetSummary]:
     with tempfile.TemporaryDirectory(prefix="robobake-") as scratch:
         job = Job.create(source, recipe, open_store(scratch) if deep else None)
         result = Path(scratch, "survey")
 
-        def run(job: Job) -> tuple[Survey, list[Problem]]:
+        def run(job: Job) -> tuple[DatasetSummary, list[Problem]]:
             runner.run(job, lambda pipeline, ready: pipeline | Inspect(ready, source, str(result)))
-            found: tuple[Survey, list[Problem]] = pickle.loads(result.read_bytes())
+            found: tuple[DatasetSummary, list[Problem]] = pickle.loads(result.read_bytes())
             return found
 
         found, damage = run(job)
@@ -84,11 +84,11 @@ def command(arguments: argparse.Namespace) -> int:
     return 1 if problems else 0
 
 
-def _estimate(job: Job, found: Survey) -> int:
+def _estimate(job: Job, found: DatasetSummary) -> int:
     return found.findings.counts.samples * sum(job.sample_bytes())
 
 
-def _report(job: Job, source: Source, found: Survey) -> dict[str, Any]:
+def _report(job: Job, source: Source, found: DatasetSummary) -> dict[str, Any]:
     info, findings = job.dataset.info, found.findings
     splits = dict.fromkeys((script.split for script in found.scripts), 0)
     for script in found.scripts:
@@ -109,7 +109,7 @@ def _report(job: Job, source: Source, found: Survey) -> dict[str, Any]:
     }
 
 
-def _describe(job: Job, source: Source, found: Survey) -> Iterator[str]:
+def _describe(job: Job, source: Source, found: DatasetSummary) -> Iterator[str]:
     info, counts = job.dataset.info, found.findings.counts
     yield (
         f"{job.settings.name}: LeRobot {info.codebase_version}, {plural(len(source.episodes), 'episode')}, "

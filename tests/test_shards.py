@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from robobake.recipes import load_recipe
 from robobake.transforms.job import Job
 from robobake.transforms.output import tar
-from robobake.transforms.render.episode import StagedScript
+from robobake.transforms.render.episode import StagedEpisode
 from robobake.transforms.shards import layout
 from robobake.transforms.source import open_source
 from tests.edits import DATA, edit_column, edit_info
@@ -249,7 +249,7 @@ def test_tar_entries_are_those_that_tarfile_writes(entries):
 @given(st.lists(st.integers(1, 120_000), min_size=1, max_size=14))
 def test_large_splits_are_shuffled_in_large_groups_onto_every_position(lengths):
     job = Job.create(open_source(SOURCE), load_recipe("subtask"))
-    units = layout.lay_out(job, [StagedScript(number, "train", it, "", 0, 0) for number, it in enumerate(lengths)])
+    units = layout.lay_out(job, [StagedEpisode(number, "train", it, "", 0, 0) for number, it in enumerate(lengths)])
     places = np.concatenate([layout.positions(job, unit.group, it) for unit in units for it in unit.stretches])
     assert np.array_equal(np.sort(places), np.arange(sum(lengths)))
     assert min(unit.group.samples for unit in units) >= min(250_000, sum(lengths))

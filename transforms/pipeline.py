@@ -14,12 +14,12 @@ from apache_beam.transforms.window import GlobalWindows
 from robobake.schemas.errors import Problem
 from robobake.transforms import workers
 from robobake.transforms.job import Job
-from robobake.transforms.render.batches import Rendered, group_episode, render_batch
-from robobake.transforms.render.summary import Survey, survey
+from robobake.transforms.render.batches import BatchSummary, group_episode, render_batch
+from robobake.transforms.render.summary import DatasetSummary, survey
 from robobake.transforms.shards.assembly import Receipt, assemble_shard
-from robobake.transforms.shards.encoding import Encoded, Run, encode_unit, find_damage
+from robobake.transforms.shards.encoding import Encoded, ShardSegment, encode_task, find_damage
 from robobake.transforms.shards.layout import lay_out
-from robobake.transforms.shards.planning import Plan, plan
+from robobake.transforms.shards.planning import BuildPlan, plan
 from robobake.transforms.shards.publishing import publish
 from robobake.transforms.source import Source
 from robobake.transforms.source.locate import search, searches
@@ -49,7 +49,7 @@ class Bake(_Step):
 
 @dataclasses.dataclass(eq=False)
 class Inspect(_Step):
-    """A build without its output. Pickles the `Survey` to the local `path`, with what decoding finds wrong.
+    """A build without its output. Pickles the `DatasetSummary` to the local `path`, with what decoding finds wrong.
 
     Pictures are decoded only if the job has a folder to stage its scripts in.
     """
@@ -68,7 +68,7 @@ class Inspect(_Step):
 
 @dataclasses.dataclass(eq=False)
 class GroupByEpisode(_Step):
-    """Yields each episode with the row groups that hold it (`Located`), in lists that are best read together."""
+    """Yields each episode with the row groups that hold it (`LocatedEpisode`), in lists that are best read together."""
 
     job: Job
     source: Source
@@ -90,7 +90,7 @@ class GroupByEpisode(_Step):
 
 @dataclasses.dataclass(eq=False)
 class Render(_Step):
-    """Renders and checks each batch, stages its text and arrays, and yields its summary (`Rendered`)."""
+    """Renders and checks each batch, stages its text and arrays, and yields its summary (`BatchSummary`)."""
 
     job: Job
 
@@ -111,12 +111,12 @@ class LayOut(_Step):
 
 @dataclasses.dataclass(eq=False)
 class Encode(_Step):
-    """Decodes and encodes each unit into a staged file, and yields where each shard's samples are in it (`Run`)."""
+    """Decodes and encodes each task into a staged file, and yields a `ShardSegment` for each shard in it."""
 
     job: Job
 
     def expand(self, units: PCollection) -> PCollection:
-        return units | beam.ParDo(_Work(encode_unit, self.job, _count_encoded))
+        return units | beam.ParDo(_Work(encode_task, self.job, _count_encoded))
 
 
 class Shuffle(beam.PTransform):  # type: ignore[misc]
@@ -204,7 +204,7 @@ def _plan(summaries: Any, job: Job) -> Any:
 
 
 def _publish(items: Any, job: Job, packed: bytes) -> Any:
-    planned = next(item for item in items if isinstance(item, Plan))
+    planned = next(item for item in items if isinstance(item, BuildPlan))
     return publish(job, _unpack(packed), planned, [item for item in items if isinstance(item, Receipt)])
 
 
@@ -216,7 +216,7 @@ def _survey(summaries: Any, job: Job) -> Any:
 
 
 def _save(items: Any, path: str) -> None:
-    found = next(item for item in items if isinstance(item, Survey))
+    found = next(item for item in items if isinstance(item, DatasetSummary))
     damage = sorted((item for item in items if isinstance(item, Problem)), key=lambda it: it.message)
     Path(path).write_bytes(pickle.dumps((found, damage)))
 
@@ -226,13 +226,13 @@ def _count(counters: Mapping[str, int]) -> None:
         Metrics.counter(COUNTERS, name).inc(value)
 
 
-def _count_rendered(rendered: Rendered) -> Iterator[Rendered]:
+def _count_rendered(rendered: BatchSummary) -> Iterator[BatchSummary]:
     _count({name: getattr(rendered.counts, name) for name in ("episodes", "frames", "samples", "fallbacks")})
     _count({f"branch_{name}": samples for name, samples in rendered.counts.branches.items()})
     yield rendered
 
 
-def _count_encoded(encoded: Encoded) -> list[Run]:
+def _count_encoded(encoded: Encoded) -> list[ShardSegment]:
     _count(encoded.counters)
     return encoded.runs
 

@@ -14,9 +14,9 @@ from robobake.storage import Store
 from robobake.transforms.job import Job
 from robobake.transforms.output.folder import read_manifest
 from robobake.transforms.render.batches import Example, render_episode
-from robobake.transforms.render.summary import Survey, refusal
+from robobake.transforms.render.summary import DatasetSummary, refusal
 from robobake.transforms.shards.samples import make_samples
-from robobake.transforms.source.frames import read_parts
+from robobake.transforms.source.frames import read_chunks
 
 
 class Shown(Struct, frozen=True):
@@ -30,11 +30,11 @@ class Showcase(Struct, frozen=True):
     samples: dict[str, list[Shown]]  # by branch
 
 
-def from_dataset(job: Job, found: Survey) -> Showcase:
+def from_dataset(job: Job, found: DatasetSummary) -> Showcase:
     if found.problems:
         raise refusal(found.problems)
     episodes = {it.located.episode.index: it.located for examples in found.examples.values() for it in examples}
-    parts = read_parts(job.dataset, {number: located.pieces for number, located in episodes.items()})
+    parts = read_chunks(job.dataset, {number: located.pieces for number, located in episodes.items()})
     outcomes = {number: render_episode(job, located, parts[number]) for number, located in episodes.items()}
 
     def show(example: Example) -> Shown:

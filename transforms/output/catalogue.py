@@ -16,10 +16,10 @@ from robobake.transforms.output.folder import CATALOGUE
 # `source` is a hash of all that decides a picture's bytes: the file, the frame, the settings and the libraries.
 ENTRY = np.dtype([(name, "<i8") for name in ("episode", "source", "checksum", "offset", "size")])
 
-Place = tuple[str, int, int, int]  # shard, checksum, offset, size
+PictureLocation = tuple[str, int, int, int]  # shard, checksum, offset, size
 
 
-class Known(Struct, frozen=True):
+class ReusablePictures(Struct, frozen=True):
     """The entries for one episode in one shard of the earlier build."""
 
     shard: str
@@ -49,16 +49,17 @@ def read_entries(store: Store, shard: str) -> NDArray[np.void]:
     return entries
 
 
-def known_by_episode(old: Store, shard: str) -> list[tuple[int, Known]]:
+def known_by_episode(old: Store, shard: str) -> list[tuple[int, ReusablePictures]]:
     entries = read_entries(old, shard)
     entries = entries[np.argsort(entries["episode"], kind="stable")]
     episodes, starts = np.unique(entries["episode"], return_index=True)
     return [
-        (episode, Known(shard, own.tobytes())) for episode, own in zip(episodes.tolist(), np.split(entries, starts[1:]))
+        (episode, ReusablePictures(shard, own.tobytes()))
+        for episode, own in zip(episodes.tolist(), np.split(entries, starts[1:]))
     ]
 
 
-def places(known: Iterable[Known]) -> dict[int, Place]:
+def places(known: Iterable[ReusablePictures]) -> dict[int, PictureLocation]:
     return {
         source: (each.shard, checksum, offset, size)
         for each in known
@@ -66,7 +67,7 @@ def places(known: Iterable[Known]) -> dict[int, Place]:
     }
 
 
-def fetch(old: Store, known: Mapping[int, Place], sources: Sequence[int]) -> dict[int, memoryview]:
+def fetch(old: Store, known: Mapping[int, PictureLocation], sources: Sequence[int]) -> dict[int, memoryview]:
     """The pictures that the earlier build holds intact. A damaged one is simply not among them."""
     wanted = {source: known[source] for source in sources if source in known}
     found = {source: memoryview(bytearray(size)) for source, (_, _, _, size) in wanted.items()}

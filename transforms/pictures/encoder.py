@@ -14,15 +14,15 @@ from robobake.schemas.errors import RobobakeError
 from robobake.schemas.settings import Pictures
 from robobake.transforms.pictures.png import encode_png
 from robobake.transforms.source.embedded import DEPTH_MODES, open_picture
-from robobake.transforms.source.open_files import Handles
+from robobake.transforms.source.open_files import RecentlyUsed
 
 # FFmpeg's numbers for colour matrices. Video that names none is BT.601, as every decoder assumes.
 _MATRICES = {1: "bt709", 2: "bt470bg", 5: "bt470bg", 6: "bt470bg"}
 _FULL_RANGE = 2
 _ENDINGS = {"jpg": ("JPEG", b"\xff\xd9"), "png": ("PNG", b"IEND\xaeB`\x82")}
 
-_converters: Handles["_Converter"] = Handles(16)
-_png_decoders: Handles[Any] = Handles(1)
+_converters: RecentlyUsed["_Converter"] = RecentlyUsed(16)
+_png_decoders: RecentlyUsed[Any] = RecentlyUsed(1)
 
 
 class PictureEncoder:

@@ -13,37 +13,37 @@ from robobake.schemas.dataset import Episode
 from robobake.schemas.errors import Problem, RobobakeError
 from robobake.schemas.findings import FALLBACK, MESSAGES, Counts, Timeline, add
 from robobake.transforms.job import Job
-from robobake.transforms.output.catalogue import Known
+from robobake.transforms.output.catalogue import ReusablePictures
 from robobake.transforms.render.counts import count_annotations, count_samples, timeline
-from robobake.transforms.render.episode import Script, StagedScript, stage_scripts
+from robobake.transforms.render.episode import RenderedEpisode, StagedEpisode, stage_scripts
 from robobake.transforms.render.statistics import Moments, measure
 from robobake.transforms.render.stride import strided_rows
 from robobake.transforms.source.alignment import frame_times
 from robobake.transforms.source.columns import Floats
-from robobake.transforms.source.frames import Frames, join_parts, look_up, read_parts
-from robobake.transforms.source.locate import NO_EPISODE, Piece
+from robobake.transforms.source.frames import Frames, join_chunks, look_up, read_chunks
+from robobake.transforms.source.locate import NO_EPISODE, RowGroupRef
 
 EXAMPLES = 3  # samples kept for each branch, and timelines
 
 
-class Located(Struct, frozen=True):
+class LocatedEpisode(Struct, frozen=True):
     """An episode with all that is known of where its parts are."""
 
     episode: Episode
-    pieces: list[Piece]
-    known: list[Known]
+    pieces: list[RowGroupRef]
+    known: list[ReusablePictures]
 
 
 class Example(Struct, frozen=True):
-    located: Located
+    located: LocatedEpisode
     sample: int  # among the episode's
 
 
-class Rendered(Struct):
+class BatchSummary(Struct):
     """The small summary of a batch that travels on through Beam."""
 
     counts: Counts = msgspec.field(default_factory=Counts)
-    scripts: list[StagedScript] = []
+    scripts: list[StagedEpisode] = []
     problems: list[Problem] = []
     examples: dict[str, list[Example]] = {}
     timelines: list[Timeline] = []
@@ -51,15 +51,15 @@ class Rendered(Struct):
 
 
 def group_episode(
-    job: Job, number: int, found: Iterable[Episode | Piece | Known | Problem]
-) -> Iterator[tuple[str, Located | Problem]]:
+    job: Job, number: int, found: Iterable[Episode | RowGroupRef | ReusablePictures | Problem]
+) -> Iterator[tuple[str, LocatedEpisode | Problem]]:
     """Join what was keyed by one episode's number, and key it by the batch that it is best read with."""
     items = list(found)
     yield from (("", item) for item in items if isinstance(item, Problem))
-    pieces = sorted((it for it in items if isinstance(it, Piece)), key=lambda it: (it.file.path, it.row_group))
+    pieces = sorted((it for it in items if isinstance(it, RowGroupRef)), key=lambda it: (it.file.path, it.row_group))
     if episode := next((item for item in items if isinstance(item, Episode)), None):
-        known = [item for item in items if isinstance(item, Known)]
-        yield pieces[0].batch if pieces else "", Located(episode, pieces, known)
+        known = [item for item in items if isinstance(item, ReusablePictures)]
+        yield pieces[0].batch if pieces else "", LocatedEpisode(episode, pieces, known)
     elif pieces and number != NO_EPISODE and job.settings.episodes is None:
         message = (
             f"Episode {number} has rows in {pieces[0].file.path}, but the episode table under meta/ does not list it. "
@@ -68,11 +68,11 @@ def group_episode(
         yield "", Problem("unlisted episode", message, number)
 
 
-def render_batch(job: Job, batch: list[Located | Problem]) -> Rendered:
+def render_batch(job: Job, batch: list[LocatedEpisode | Problem]) -> BatchSummary:
     """Render each episode, and stage the scripts if the job has an output."""
-    result = Rendered(problems=[item for item in batch if isinstance(item, Problem)])
-    episodes = sorted((item for item in batch if isinstance(item, Located)), key=lambda it: it.episode.index)
-    parts = read_parts(job.dataset, {it.episode.index: it.pieces for it in episodes if it.episode.split})
+    result = BatchSummary(problems=[item for item in batch if isinstance(item, Problem)])
+    episodes = sorted((item for item in batch if isinstance(item, LocatedEpisode)), key=lambda it: it.episode.index)
+    parts = read_chunks(job.dataset, {it.episode.index: it.pieces for it in episodes if it.episode.split})
     counts, scripts = [], []
     for located in episodes:
         episode = located.episode
@@ -92,14 +92,14 @@ def render_batch(job: Job, batch: list[Located | Problem]) -> Rendered:
     return result
 
 
-class Outcome(Struct, frozen=True):
+class EpisodeResult(Struct, frozen=True):
     frames: Frames
-    script: Script
+    script: RenderedEpisode
     conversations: list[Rendering]
     counts: Counts
 
 
-def render_episode(job: Job, located: Located, parts: list[Frames] | Problem) -> Outcome | list[Problem]:
+def render_episode(job: Job, located: LocatedEpisode, parts: list[Frames] | Problem) -> EpisodeResult | list[Problem]:
     if isinstance(parts, Problem):
         return [parts]
     episode, problems = located.episode, list[Problem]()
@@ -114,7 +114,7 @@ def render_episode(job: Job, located: Located, parts: list[Frames] | Problem) ->
             problems.append(Problem.of(error.at(place) if place else error, episode.index))
 
     with noting():
-        frames = join_parts(job.dataset, episode, parts)
+        frames = join_chunks(job.dataset, episode, parts)
     if problems:
         return problems
     video_times: dict[str, Floats] = {}
@@ -130,7 +130,7 @@ def render_episode(job: Job, located: Located, parts: list[Frames] | Problem) ->
     numbers = {rendering: number for number, rendering in enumerate(uses)}
     count_annotations(counts, frames)
     count_samples(counts, frames, rows, renderings, uses)
-    script = Script(
+    script = RenderedEpisode(
         episode=episode.index,
         rows=np.array(rows, np.int64),
         conversation=np.fromiter(map(numbers.__getitem__, renderings), np.int32, len(rows)),
@@ -147,7 +147,7 @@ def render_episode(job: Job, located: Located, parts: list[Frames] | Problem) ->
         pieces=located.pieces,
         known=located.known,
     )
-    return Outcome(frames, script, list(uses), counts)
+    return EpisodeResult(frames, script, list(uses), counts)
 
 
 def _render_frames(job: Job, episode: Episode, frames: Frames) -> tuple[list[int], list[Rendering], Counts]:
@@ -204,7 +204,7 @@ def _open_json(rendering: Rendering, episode: int) -> bytes:
     return msgspec.json.encode(fields)[:-1]
 
 
-def _remember(job: Job, result: Rendered, located: Located, outcome: Outcome) -> None:
+def _remember(job: Job, result: BatchSummary, located: LocatedEpisode, outcome: EpisodeResult) -> None:
     """Keep what the manifest and the preview show of an episode."""
     if len(result.timelines) < EXAMPLES and outcome.counts.annotated_frames:
         # A build publishes only the annotations that its samples show.

@@ -8,14 +8,14 @@ import numpy as np
 from msgspec import Struct
 
 from robobake.schemas.dataset import Clip
-from robobake.transforms.output.catalogue import Known, hash63
+from robobake.transforms.output.catalogue import ReusablePictures, hash63
 from robobake.transforms.output.folder import Folder
-from robobake.transforms.source.locate import Piece
+from robobake.transforms.source.locate import RowGroupRef
 
 Array = np.ndarray[Any, Any]
 
 
-class Script(Struct, frozen=True):
+class RenderedEpisode(Struct, frozen=True):
     episode: int
     # One entry for each sample:
     rows: Array
@@ -33,18 +33,18 @@ class Script(Struct, frozen=True):
     row_in_piece: Array
     # Where pictures come from:
     clips: dict[str, Clip]
-    pieces: list[Piece]
-    known: list[Known]
+    pieces: list[RowGroupRef]
+    known: list[ReusablePictures]
 
     def dumps(self) -> bytes:
         return msgspec.msgpack.encode(self, enc_hook=lambda it: (it.dtype.str, it.shape, it.tobytes()))
 
     @classmethod
-    def loads(cls, data: bytes) -> "Script":
+    def loads(cls, data: bytes) -> "RenderedEpisode":
         return msgspec.msgpack.decode(data, type=cls, dec_hook=lambda _, it: np.frombuffer(it[2], it[0]).reshape(it[1]))
 
 
-class StagedScript(Struct, frozen=True):
+class StagedEpisode(Struct, frozen=True):
     episode: int
     split: str
     samples: int
@@ -53,11 +53,11 @@ class StagedScript(Struct, frozen=True):
     end: int
 
 
-def stage_scripts(folder: Folder | None, scripts: list[tuple[str, Script]]) -> list[StagedScript]:
+def stage_scripts(folder: Folder | None, scripts: list[tuple[str, RenderedEpisode]]) -> list[StagedEpisode]:
     """Write a batch's scripts, each given with its split, as one file. Without a folder, only describe them."""
     dumps = [script.dumps() if folder else b"" for _, script in scripts]
     data, path = b"".join(dumps), ""
     if folder and data:
         folder.write(path := f"{folder.staging}/scripts/{hash63(data):016x}", data)
     spans = pairwise(accumulate(map(len, dumps), initial=0))
-    return [StagedScript(it.episode, split, len(it.rows), path, *span) for (split, it), span in zip(scripts, spans)]
+    return [StagedEpisode(it.episode, split, len(it.rows), path, *span) for (split, it), span in zip(scripts, spans)]

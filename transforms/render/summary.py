@@ -8,8 +8,8 @@ from robobake.schemas.dataset import Statistics
 from robobake.schemas.errors import Problem, RobobakeError
 from robobake.schemas.findings import Counts, Findings
 from robobake.transforms.job import Job
-from robobake.transforms.render.batches import EXAMPLES, Example, Rendered
-from robobake.transforms.render.episode import StagedScript
+from robobake.transforms.render.batches import EXAMPLES, BatchSummary, Example
+from robobake.transforms.render.episode import StagedEpisode
 from robobake.transforms.render.notes import mix, notes_on
 from robobake.transforms.render.statistics import summarise
 from robobake.transforms.shards.layout import main_split
@@ -17,16 +17,16 @@ from robobake.transforms.shards.layout import main_split
 _PROBLEMS_SHOWN = 3
 
 
-class Survey(Struct, frozen=True):
+class DatasetSummary(Struct, frozen=True):
     findings: Findings
-    scripts: list[StagedScript]
+    scripts: list[StagedEpisode]
     examples: dict[str, list[Example]]
     statistics: Statistics  # of the arrays that lack their own
     problems: list[Problem]  # these stop a build
     skipped: list[Problem]
 
 
-def survey(job: Job, batches: Iterable[Rendered]) -> Survey:
+def survey(job: Job, batches: Iterable[BatchSummary]) -> DatasetSummary:
     ordered = sorted(batches, key=lambda batch: [script.episode for script in batch.scripts[:1]])
     counts = Counts.total(batch.counts for batch in ordered)
     names = [component.name for component in job.recipe.components if component.name is not None]
@@ -56,10 +56,10 @@ def survey(job: Job, batches: Iterable[Rendered]) -> Survey:
     except RobobakeError as error:
         problems.append(Problem.of(error))
     statistics = summarise(it for batch in ordered for it in batch.moments)
-    return Survey(findings, scripts, examples, statistics, problems, skipped)
+    return DatasetSummary(findings, scripts, examples, statistics, problems, skipped)
 
 
-def _check_whole(job: Job, counts: Counts, scripts: list[StagedScript], partial: bool) -> None:
+def _check_whole(job: Job, counts: Counts, scripts: list[StagedEpisode], partial: bool) -> None:
     job.recipe.check_styles(counts.persistent_rows, counts.event_rows)
     if partial or not job.recipe.components:
         return

@@ -17,7 +17,7 @@ from robobake.schemas.shard import BLOCK, END
 from robobake.storage.store import Write
 from robobake.transforms.job import Job
 from robobake.transforms.output import catalogue, tar
-from robobake.transforms.shards.encoding import Run
+from robobake.transforms.shards.encoding import ShardSegment
 from robobake.transforms.source.columns import Integers
 
 _BYTES_AT_ONCE = 2 << 20  # small enough to stay in the processor's cache from joining to writing
@@ -30,7 +30,7 @@ class Receipt(Struct, frozen=True):
     file: File | None
 
 
-def assemble_shard(job: Job, runs: list[Run]) -> Receipt:
+def assemble_shard(job: Job, runs: list[ShardSegment]) -> Receipt:
     folder, split, number = job.folder, runs[0].split, runs[0].shard
     path, receipt_path = split.path(number), f"{folder.work}/receipt-{split.name}-{number:06d}"
     job.check_no_new_damage()
@@ -66,7 +66,7 @@ def assemble_shard(job: Job, runs: list[Run]) -> Receipt:
     return receipt
 
 
-def _tar_chunks(job: Job, runs: list[Run]) -> Iterator[tuple[Integers, memoryview]]:
+def _tar_chunks(job: Job, runs: list[ShardSegment]) -> Iterator[tuple[Integers, memoryview]]:
     """A shard's bytes from start to end, each chunk with the rows of its samples."""
     count, suffixes = len(job.members), [b"." + member.suffix.encode() for member in job.members]
     key = f"{job.settings.name}_%d_%d".encode()
@@ -84,7 +84,7 @@ def _tar_chunks(job: Job, runs: list[Run]) -> Iterator[tuple[Integers, memoryvie
         del values  # before the next span is read
 
 
-def _spans(runs: list[Run], limit: int) -> Iterator[range]:
+def _spans(runs: list[ShardSegment], limit: int) -> Iterator[range]:
     """As many parts at a time as fit in `limit` bytes."""
     sizes: Counter[int] = Counter()
     for run in runs:
@@ -99,7 +99,7 @@ def _spans(runs: list[Run], limit: int) -> Iterator[range]:
     yield range(first, max(sizes) + 1)
 
 
-def _load(job: Job, runs: list[Run], parts: range) -> tuple[Integers, pa.Array, Integers]:
+def _load(job: Job, runs: list[ShardSegment], parts: range) -> tuple[Integers, pa.Array, Integers]:
     """Read one range of each staged file. Returns the samples' rows, all members, and each sample's first member."""
     wanted = [(run.path, blocks) for run in runs if (blocks := [it for it in run.blocks if it[0] in parts])]
     lengths = [blocks[-1][2] - blocks[0][1] for _, blocks in wanted]

@@ -8,9 +8,9 @@ from msgspec import Struct
 from robobake.schemas.errors import RobobakeError
 from robobake.transforms.job import LIBRARIES, Job
 from robobake.transforms.output import catalogue
-from robobake.transforms.output.catalogue import Place, hash63
+from robobake.transforms.output.catalogue import PictureLocation, hash63
 from robobake.transforms.pictures.encoder import PictureEncoder
-from robobake.transforms.render.episode import Script
+from robobake.transforms.render.episode import RenderedEpisode
 from robobake.transforms.source.embedded import stored_picture
 from robobake.transforms.source.video import open_video
 
@@ -22,7 +22,7 @@ class Picture(Struct, frozen=True, gc=False):
 
 
 def pictures(
-    job: Job, script: Script, camera: str, rows: Sequence[int], known: Mapping[int, Place]
+    job: Job, script: RenderedEpisode, camera: str, rows: Sequence[int], known: Mapping[int, PictureLocation]
 ) -> dict[int, Picture]:
     """`rows` must ascend."""
     dataset, feature = job.dataset, job.dataset.features[camera]

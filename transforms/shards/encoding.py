@@ -19,19 +19,19 @@ from robobake.schemas.errors import Problem, RobobakeError
 from robobake.storage.store import Store, Write
 from robobake.transforms.job import Job
 from robobake.transforms.output import catalogue
-from robobake.transforms.render.episode import Script, StagedScript
-from robobake.transforms.shards.layout import SplitLayout, Stretch, Unit, positions
+from robobake.transforms.render.episode import RenderedEpisode, StagedEpisode
+from robobake.transforms.shards.layout import EncodeTask, EpisodeSlice, SplitLayout, positions
 from robobake.transforms.shards.samples import Samples, make_samples
 from robobake.transforms.source.columns import Integers
-from robobake.transforms.source.open_files import Handles
+from robobake.transforms.source.open_files import RecentlyUsed
 
 _WRITE_BYTES = 2 << 20
 
-Loaded = tuple[Script, dict[int, catalogue.Place]]
-_scripts: Handles[list[Loaded]] = Handles(1)  # a long episode is many units
+Loaded = tuple[RenderedEpisode, dict[int, catalogue.PictureLocation]]
+_scripts: RecentlyUsed[list[Loaded]] = RecentlyUsed(1)  # a long episode is many units
 
 
-class Run(Struct, frozen=True):
+class ShardSegment(Struct, frozen=True):
     """The blocks of one staged file that belong to one shard."""
 
     split: SplitLayout
@@ -41,11 +41,11 @@ class Run(Struct, frozen=True):
 
 
 class Encoded(Struct, frozen=True):
-    runs: list[Run]
+    runs: list[ShardSegment]
     counters: dict[str, int]
 
 
-def encode_unit(job: Job, unit: Unit) -> Encoded:
+def encode_task(job: Job, unit: EncodeTask) -> Encoded:
     folder = job.folder
     path = f"{folder.work}/unit-{unit.number:06d}-{unit.samples}"
     if first := folder.store.stat(path) and folder.store.read(path, 0, 8):
@@ -68,12 +68,12 @@ def encode_unit(job: Job, unit: Unit) -> Encoded:
     return Encoded(_runs(unit, path, directory), counters)
 
 
-def find_damage(job: Job, unit: Unit) -> list[Problem]:
+def find_damage(job: Job, unit: EncodeTask) -> list[Problem]:
     """Do a unit's work, and keep only what went wrong."""
     return [it for it in make_unit(job, unit, keep_going=True) if isinstance(it, Problem)]
 
 
-def make_unit(job: Job, unit: Unit, keep_going: bool) -> list[Samples | Problem]:
+def make_unit(job: Job, unit: EncodeTask, keep_going: bool) -> list[Samples | Problem]:
     made: list[Samples | Problem] = []
     for stretch, (script, known) in zip(unit.stretches, _staged_scripts(job, unit.stretches)):
         try:
@@ -89,7 +89,7 @@ def make_unit(job: Job, unit: Unit, keep_going: bool) -> list[Samples | Problem]
     return made
 
 
-def _staged_scripts(job: Job, stretches: list[Stretch]) -> Iterator[Loaded]:
+def _staged_scripts(job: Job, stretches: list[EpisodeSlice]) -> Iterator[Loaded]:
     for _, own in groupby((stretch.script for stretch in stretches), key=lambda script: script.path):
         scripts = tuple(own)
         yield from _scripts.get(
@@ -97,14 +97,14 @@ def _staged_scripts(job: Job, stretches: list[Stretch]) -> Iterator[Loaded]:
         )
 
 
-def _read_scripts(store: Store, staged: tuple[StagedScript, ...]) -> list[Loaded]:
+def _read_scripts(store: Store, staged: tuple[StagedEpisode, ...]) -> list[Loaded]:
     first = staged[0].start
     data = store.read(staged[0].path, first, staged[-1].end)
-    scripts = [Script.loads(data[it.start - first : it.end - first]) for it in staged]
+    scripts = [RenderedEpisode.loads(data[it.start - first : it.end - first]) for it in staged]
     return [(script, catalogue.places(script.known)) for script in scripts]
 
 
-def _stage(job: Job, unit: Unit, parts: list[Samples], path: str) -> Integers:
+def _stage(job: Job, unit: EncodeTask, parts: list[Samples], path: str) -> Integers:
     places = np.concatenate([positions(job, unit.group, stretch) for stretch in unit.stretches])
     order = np.argsort(places)
     table = np.column_stack([places, np.concatenate([part.facts for part in parts])])[order].astype("<i8")
@@ -126,8 +126,8 @@ def _stage(job: Job, unit: Unit, parts: list[Samples], path: str) -> Integers:
     return directory
 
 
-def _runs(unit: Unit, path: str, directory: Integers) -> list[Run]:
+def _runs(unit: EncodeTask, path: str, directory: Integers) -> list[ShardSegment]:
     count, *numbers = directory.tolist()
     split, blocks = unit.group.split, zip(numbers[:count], numbers[count:], numbers[count + 1 :])
     by_shard = groupby(blocks, key=lambda block: block[0] // split.parts_per_shard)
-    return [Run(split, shard, path, list(own)) for shard, own in by_shard]
+    return [ShardSegment(split, shard, path, list(own)) for shard, own in by_shard]

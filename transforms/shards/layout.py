@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from robobake.transforms.job import Job
-from robobake.transforms.render.episode import StagedScript
+from robobake.transforms.render.episode import StagedEpisode
 from robobake.transforms.source.columns import Integers
 
 SHARD_BYTES = 256_000_000
@@ -45,28 +45,28 @@ class Group(Struct, frozen=True):
     samples: int
 
 
-class Stretch(Struct, frozen=True):
+class EpisodeSlice(Struct, frozen=True):
     """Consecutive samples of one episode."""
 
-    script: StagedScript
+    script: StagedEpisode
     first: int
     stop: int
     offset: int  # of the episode's first sample, in its group before the shuffle
 
 
-class Unit(Struct, frozen=True):
+class EncodeTask(Struct, frozen=True):
     """One task of the encoding step. How the work is cut has no effect on the shards."""
 
     number: int
     group: Group
-    stretches: list[Stretch]
+    stretches: list[EpisodeSlice]
 
     @property
     def samples(self) -> int:
         return sum(stretch.stop - stretch.first for stretch in self.stretches)
 
 
-def positions(job: Job, group: Group, stretch: Stretch) -> Integers:
+def positions(job: Job, group: Group, stretch: EpisodeSlice) -> Integers:
     first, stop = stretch.offset + stretch.first, stretch.offset + stretch.stop
     if not job.settings.shuffle:
         return group.start + np.arange(first, stop)
@@ -78,14 +78,14 @@ def _permutation(seed: int, salt: int, size: int) -> Integers:
     return np.random.default_rng([seed, salt, size]).permutation(size)
 
 
-def main_split(scripts: Iterable[StagedScript]) -> str:
+def main_split(scripts: Iterable[StagedEpisode]) -> str:
     """The split that `--shards` is about."""
     return min((script.split for script in scripts), key=lambda name: (name != "train", name))
 
 
-def lay_out(job: Job, scripts: list[StagedScript]) -> list[Unit]:
+def lay_out(job: Job, scripts: list[StagedEpisode]) -> list[EncodeTask]:
     sample_bytes, total = sum(job.sample_bytes()), sum(script.samples for script in scripts)
-    main, units = main_split(scripts), list[Unit]()
+    main, units = main_split(scripts), list[EncodeTask]()
     for name in sorted({script.split for script in scripts}):
         own = [script for script in scripts if script.split == name]
         samples = sum(script.samples for script in own)
@@ -95,7 +95,7 @@ def lay_out(job: Job, scripts: list[StagedScript]) -> list[Unit]:
         for members in _groups(job, own, samples):
             group = Group(split, start, sum(script.samples for script in members))
             for stretches in _cut(job, members, total):
-                units.append(Unit(len(units), group, stretches))
+                units.append(EncodeTask(len(units), group, stretches))
             start += group.samples
     return units
 
@@ -107,7 +107,7 @@ def _default_shards(samples: int, sample_bytes: int) -> int:
     return eights if samples >= 8 * eights else shards
 
 
-def _groups(job: Job, scripts: list[StagedScript], samples: int) -> Iterator[list[StagedScript]]:
+def _groups(job: Job, scripts: list[StagedEpisode], samples: int) -> Iterator[list[StagedEpisode]]:
     """Shuffling only within groups keeps the runs that a shard reads from each staged file long."""
     order = (
         _permutation(job.settings.seed, samples, len(scripts)).tolist() if job.settings.shuffle else range(len(scripts))
@@ -121,7 +121,7 @@ def _groups(job: Job, scripts: list[StagedScript], samples: int) -> Iterator[lis
             members, size, samples = [], 0, samples - size
 
 
-def _cut(job: Job, scripts: list[StagedScript], total: int) -> Iterator[list[Stretch]]:
+def _cut(job: Job, scripts: list[StagedEpisode], total: int) -> Iterator[list[EpisodeSlice]]:
     """Units of similar cost: short episodes go together, and long ones are cut, at keyframes where that is known."""
     cameras = job.dataset.cameras.values()
     most = max(1, _UNIT_BYTES // sum(job.sample_bytes()))
@@ -131,12 +131,12 @@ def _cut(job: Job, scripts: list[StagedScript], total: int) -> Iterator[list[Str
     stretch = min(max(wanted, gap), most)
     if stretch >= gap:
         stretch -= stretch % gap
-    unit: list[Stretch] = []
+    unit: list[EpisodeSlice] = []
     size = offset = 0
     for script in scripts:
         cuts = [0, *range(stretch, script.samples - stretch // 4, stretch), script.samples]
         for first, stop in pairwise(cuts):
-            unit.append(Stretch(script, first, stop, offset))
+            unit.append(EpisodeSlice(script, first, stop, offset))
             if (size := size + stop - first) >= 0.75 * wanted:
                 yield unit
                 unit, size = [], 0

@@ -8,12 +8,12 @@ from robobake.schemas.errors import Problem
 from robobake.schemas.findings import Findings
 from robobake.transforms.job import Job
 from robobake.transforms.output.folder import Folder
-from robobake.transforms.render.batches import Rendered
-from robobake.transforms.render.summary import Survey, refusal, survey
-from robobake.transforms.shards.layout import SplitLayout, Unit, lay_out, positions
+from robobake.transforms.render.batches import BatchSummary
+from robobake.transforms.render.summary import DatasetSummary, refusal, survey
+from robobake.transforms.shards.layout import EncodeTask, SplitLayout, lay_out, positions
 
 
-class Plan(Struct, frozen=True):
+class BuildPlan(Struct, frozen=True):
     """What the manifest will say, once the shards exist."""
 
     findings: Findings
@@ -31,7 +31,7 @@ class Progress(Struct, frozen=True):
     written: int = 0
 
 
-def plan(job: Job, batches: list[Rendered]) -> tuple[Plan, list[Unit]]:
+def plan(job: Job, batches: list[BatchSummary]) -> tuple[BuildPlan, list[EncodeTask]]:
     found = survey(job, batches)
     if found.problems:
         raise refusal(found.problems)
@@ -43,12 +43,12 @@ def plan(job: Job, batches: list[Rendered]) -> tuple[Plan, list[Unit]]:
     totals = Progress(samples, sum(split.shards for split in splits))
     job.folder.write(f"{job.folder.work}/totals", msgspec.json.encode(totals))
     episodes = {split.name: [it.episode for it in found.scripts if it.split == split.name] for split in splits}
-    return Plan(
+    return BuildPlan(
         found.findings, splits, episodes, _place_examples(job, found, units), found.statistics, found.skipped
     ), units
 
 
-def _place_examples(job: Job, found: Survey, units: list[Unit]) -> dict[str, list[tuple[str, int]]]:
+def _place_examples(job: Job, found: DatasetSummary, units: list[EncodeTask]) -> dict[str, list[tuple[str, int]]]:
     def place(episode: int, sample: int) -> tuple[str, int]:
         group, stretch = next(
             (unit.group, it)

@@ -18,13 +18,13 @@ from robobake.transforms.output.companions import companion_files, wids_index
 from robobake.transforms.output.folder import STAGING
 from robobake.transforms.render.statistics import of_pictures
 from robobake.transforms.shards.assembly import Receipt
-from robobake.transforms.shards.planning import Plan
+from robobake.transforms.shards.planning import BuildPlan
 from robobake.transforms.source import Source
 
 _PICTURES_FOR_STATISTICS = 100
 
 
-def publish(job: Job, source: Source, plan: Plan, receipts: list[Receipt]) -> Manifest:
+def publish(job: Job, source: Source, plan: BuildPlan, receipts: list[Receipt]) -> Manifest:
     folder = job.folder
     if done := folder.inspect():  # a runner may repeat this step after it has succeeded
         folder.store.remove_folder(STAGING)
@@ -59,7 +59,7 @@ def publish(job: Job, source: Source, plan: Plan, receipts: list[Receipt]) -> Ma
     return manifest
 
 
-def _manifest(job: Job, source: Source, plan: Plan, splits: dict[str, Split]) -> Manifest:
+def _manifest(job: Job, source: Source, plan: BuildPlan, splits: dict[str, Split]) -> Manifest:
     dataset, info = job.dataset, job.dataset.info
     features, computed = dict(dataset.features), dict(plan.statistics)
     if dataset.cameras:

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from robobake.schemas.sample import Member
 from robobake.transforms.job import Job
-from robobake.transforms.output.catalogue import Place, hash63
-from robobake.transforms.render.episode import Array, Script
+from robobake.transforms.output.catalogue import PictureLocation, hash63
+from robobake.transforms.render.episode import Array, RenderedEpisode
 from robobake.transforms.shards.cameras import Picture, pictures
 from robobake.transforms.source.columns import Integers
 
@@ -24,7 +24,7 @@ class Samples(Struct, frozen=True):
     reused: int
 
 
-def make_samples(job: Job, script: Script, chosen: slice, known: Mapping[int, Place]) -> Samples:
+def make_samples(job: Job, script: RenderedEpisode, chosen: slice, known: Mapping[int, PictureLocation]) -> Samples:
     rows, last = script.rows[chosen], len(script.index) - 1
 
     def reach(feature: str) -> Integers:
@@ -57,7 +57,7 @@ def make_samples(job: Job, script: Script, chosen: slice, known: Mapping[int, Pl
     return Samples(list(zip(*columns)), np.stack(facts, 1), len(reused) - sum(reused), sum(reused))
 
 
-def _json(script: Script, chosen: slice) -> list[bytes]:
+def _json(script: RenderedEpisode, chosen: slice) -> list[bytes]:
     rows = script.rows[chosen]
     ends = msgspec.json.encode(script.timestamp[rows].tolist())[1:-1].split(b",")
     if script.texts:

@@ -12,14 +12,14 @@ from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
 from robobake.storage import Store
 from robobake.transforms.source.columns import column
-from robobake.transforms.source.open_files import Handles
+from robobake.transforms.source.open_files import RecentlyUsed
 from robobake.transforms.source.parquet import open_parquet, reading
 
 DEPTH_MODES = ("I;16", "I;16B", "I;16L", "I", "F")
 _ROWS_AT_ONCE = 16
 
-_files: Handles[Any] = Handles(2)
-_cursors: Handles["_Cursor"] = Handles(16)
+_files: RecentlyUsed[Any] = RecentlyUsed(2)
+_cursors: RecentlyUsed["_Cursor"] = RecentlyUsed(16)
 
 
 def stored_picture(store: Store, file: File, row_group: int, row: int, camera: str) -> bytes:

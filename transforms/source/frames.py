@@ -14,9 +14,9 @@ from robobake.schemas.errors import Problem, RobobakeError
 from robobake.schemas.language import EVENTS, PERSISTENT, Row, to_float32
 from robobake.transforms.source import columns
 from robobake.transforms.source.columns import Floats, Integers, Table
-from robobake.transforms.source.locate import Piece
+from robobake.transforms.source.locate import RowGroupRef
 from robobake.transforms.source.opening import Dataset
-from robobake.transforms.source.parquet import reading, shared_parquet
+from robobake.transforms.source.parquet import cached_parquet, reading
 
 _READ = ("index", "episode_index", "frame_index", "timestamp", "task_index", "subtask_index", PERSISTENT, EVENTS)
 _BYTES_AT_ONCE = 32 << 20
@@ -38,9 +38,9 @@ class Frames(Struct, frozen=True):
     texts: dict[str, list[Any]]
 
 
-def read_parts(dataset: Dataset, pieces: Mapping[int, Sequence[Piece]]) -> dict[int, list[Frames] | Problem]:
+def read_chunks(dataset: Dataset, pieces: Mapping[int, Sequence[RowGroupRef]]) -> dict[int, list[Frames] | Problem]:
     """Read each row group once, and hand its rows to the episodes that want them."""
-    wanted: dict[Piece, dict[int, int]] = defaultdict(dict)
+    wanted: dict[RowGroupRef, dict[int, int]] = defaultdict(dict)
     for episode, own in pieces.items():
         for number, piece in enumerate(own):
             wanted[piece][episode] = number
@@ -66,8 +66,8 @@ def read_parts(dataset: Dataset, pieces: Mapping[int, Sequence[Piece]]) -> dict[
     return {**parts, **problems}
 
 
-def _by_episode(dataset: Dataset, piece: Piece) -> Iterator[tuple[int, Table, Integers]]:
-    parquet = shared_parquet(dataset.store, piece.file)
+def _by_episode(dataset: Dataset, piece: RowGroupRef) -> Iterator[tuple[int, Table, Integers]]:
+    parquet = cached_parquet(dataset.store, piece.file)
     names = [*_READ, *(name for name, feature in dataset.features.items() if not feature.is_camera)]
     first = 0
     with reading(dataset.store, piece.file):
@@ -122,7 +122,7 @@ def _convert(dataset: Dataset, table: Table, piece: int, rows: Integers) -> Fram
     )
 
 
-def join_parts(dataset: Dataset, episode: Episode, parts: list[Frames]) -> Frames:
+def join_chunks(dataset: Dataset, episode: Episode, parts: list[Frames]) -> Frames:
     """Put an episode's frames in order, and check that each is there once."""
     found = sum(len(part.index) for part in parts)
     if found < max(episode.length, 1):

@@ -9,11 +9,11 @@ from msgspec import Struct
 from robobake.schemas.dataset import Episode, File
 from robobake.schemas.errors import Problem, RobobakeError
 from robobake.transforms.job import Job
-from robobake.transforms.output.catalogue import Known, known_by_episode
+from robobake.transforms.output.catalogue import ReusablePictures, known_by_episode
 from robobake.transforms.output.folder import read_manifest
 from robobake.transforms.source.columns import whole_numbers
 from robobake.transforms.source.opening import Source
-from robobake.transforms.source.parquet import reading, shared_parquet
+from robobake.transforms.source.parquet import cached_parquet, reading
 
 NO_EPISODE = -1  # the key of problems that belong to a file
 _FILES_PER_SEARCH = 64
@@ -23,7 +23,7 @@ _ROWS_PER_BATCH = 8192
 _ARRAY_BYTES_PER_BATCH = 64 << 20
 
 
-class Piece(Struct, frozen=True):
+class RowGroupRef(Struct, frozen=True):
     """A row group that holds some of an episode. Pieces of one `batch` are neighbours, best read together."""
 
     file: File
@@ -54,24 +54,24 @@ def searches(job: Job, source: Source) -> Iterator[Search]:
         yield from (Search(old_shard=shard.path) for shard in earlier.shards)
 
 
-def search(job: Job, where: Search) -> list[tuple[int, Episode | Piece | Known | Problem]]:
+def search(job: Job, where: Search) -> list[tuple[int, Episode | RowGroupRef | ReusablePictures | Problem]]:
     """All that is found, keyed by episode."""
     known = known_by_episode(job.old, where.old_shard) if job.old and where.old_shard else []
     return [*((episode.index, episode) for episode in where.listed), *_locate(job, where.data_files), *known]
 
 
-def _locate(job: Job, files: Sequence[File]) -> list[tuple[int, Piece | Problem]]:
+def _locate(job: Job, files: Sequence[File]) -> list[tuple[int, RowGroupRef | Problem]]:
     """Key each row group by the episodes in it."""
     row_bytes = sum(feature.row_bytes for feature in job.dataset.arrays.values())
     batch_rows = min(_ROWS_PER_BATCH, _ARRAY_BYTES_PER_BATCH // (row_bytes + 1) + 1)
-    found: list[tuple[int, Piece | Problem]] = []
+    found: list[tuple[int, RowGroupRef | Problem]] = []
     rows = 0
     for file in files:
         try:
-            parquet = shared_parquet(job.dataset.store, file)
+            parquet = cached_parquet(job.dataset.store, file)
             with reading(job.dataset.store, file):
                 for row_group, count, episodes in _episodes_in(parquet, file):
-                    piece = Piece(file, row_group, f"{files[0].path}:{rows // batch_rows}")
+                    piece = RowGroupRef(file, row_group, f"{files[0].path}:{rows // batch_rows}")
                     found += [(episode, piece) for episode in episodes]
                     rows += count
         except RobobakeError as error:

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Handles(threading.local, Generic[T]):
+class RecentlyUsed(threading.local, Generic[T]):
     """The most recently used few, kept apart for each thread because a decoder cannot be shared."""
 
     def __init__(self, limit: int) -> None:

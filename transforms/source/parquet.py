@@ -11,11 +11,11 @@ from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.language import PERSISTENT
 from robobake.storage import Store
-from robobake.transforms.source.open_files import Handles
+from robobake.transforms.source.open_files import RecentlyUsed
 
 _REPEATED_TEXT = re.compile(rf"{PERSISTENT}\.list\.\w+\.(role|content|style)")
 
-_files: Handles[pq.ParquetFile] = Handles(2)
+_files: RecentlyUsed[pq.ParquetFile] = RecentlyUsed(2)
 
 
 def open_parquet(store: Store, file: File, block_size: int = 1 << 18) -> pq.ParquetFile:
@@ -28,7 +28,7 @@ def open_parquet(store: Store, file: File, block_size: int = 1 << 18) -> pq.Parq
         )
 
 
-def shared_parquet(store: Store, file: File) -> pq.ParquetFile:
+def cached_parquet(store: Store, file: File) -> pq.ParquetFile:
     return _files.get((store, file), lambda: open_parquet(store, file))
 
 

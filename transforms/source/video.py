@@ -12,7 +12,7 @@ import av
 from robobake.schemas.dataset import Clip, Feature
 from robobake.schemas.errors import RobobakeError
 from robobake.storage import Store
-from robobake.transforms.source.open_files import Handles
+from robobake.transforms.source.open_files import RecentlyUsed
 from robobake.transforms.source.parquet import refuse_lfs_pointer
 
 _SAME_TIME = 1e-3
@@ -21,7 +21,7 @@ _FORMATS = {"format_whitelist": "mov,mp4,m4a,3gp,3g2,mj2,matroska,webm"}
 # Before version 19, PyAV refuses a file whose tags are not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
 
-_videos: Handles["Video"] = Handles(16)
+_videos: RecentlyUsed["Video"] = RecentlyUsed(16)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from robobake.schemas.errors import Problem
 from robobake.transforms import workers
 from robobake.transforms.job import Job
 from robobake.transforms.render.batches import BatchSummary, group_episode, render_batch
+from robobake.transforms.render.searches import search, searches
 from robobake.transforms.render.summary import DatasetSummary, survey
 from robobake.transforms.shards.assembly import Receipt, assemble_shard
 from robobake.transforms.shards.encoding import Encoded, ShardSegment, encode_task, find_damage
@@ -22,7 +23,6 @@ from robobake.transforms.shards.layout import lay_out
 from robobake.transforms.shards.planning import BuildPlan, plan
 from robobake.transforms.shards.publishing import publish
 from robobake.transforms.source import Source
-from robobake.transforms.source.locate import search, searches
 
 COUNTERS = "robobake"  # the namespace of every counter
 PCollection = Any

@@ -120,7 +120,7 @@ def render_episode(job: Job, located: LocatedEpisode, parts: list[Frames] | Prob
     video_times: dict[str, Floats] = {}
     for camera, clip in episode.clips.items():
         with noting(f"Episode {episode.index}, {camera}"):
-            video_times[camera] = frame_times(job, camera, clip, frames)
+            video_times[camera] = frame_times(job.dataset, camera, clip, frames, job.settings.align_frames)
     with noting():
         rows, renderings, counts = _render_frames(job, episode, frames)
     if problems:

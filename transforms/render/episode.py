@@ -1,5 +1,6 @@
 """An episode after rendering: all that its samples need but the pixels, staged for the encoding step."""
 
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -51,6 +52,11 @@ class StagedEpisode(Struct, frozen=True):
     path: str
     start: int
     end: int
+
+
+def main_split(scripts: Iterable[StagedEpisode]) -> str:
+    """The split that `--shards` is about."""
+    return min((script.split for script in scripts), key=lambda name: (name != "train", name))
 
 
 def stage_scripts(folder: Folder | None, scripts: list[tuple[str, RenderedEpisode]]) -> list[StagedEpisode]:

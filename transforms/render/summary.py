@@ -9,10 +9,9 @@ from robobake.schemas.errors import Problem, RobobakeError
 from robobake.schemas.findings import Counts, Findings
 from robobake.transforms.job import Job
 from robobake.transforms.render.batches import EXAMPLES, BatchSummary, Example
-from robobake.transforms.render.episode import StagedEpisode
+from robobake.transforms.render.episode import StagedEpisode, main_split
 from robobake.transforms.render.notes import mix, notes_on
 from robobake.transforms.render.statistics import summarise
-from robobake.transforms.shards.layout import main_split
 
 _PROBLEMS_SHOWN = 3
 

@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
 
 from robobake.transforms.job import Job
-from robobake.transforms.render.episode import StagedEpisode
+from robobake.transforms.render.episode import StagedEpisode, main_split
 from robobake.transforms.source.columns import Integers
 
 SHARD_BYTES = 256_000_000
@@ -76,11 +76,6 @@ def positions(job: Job, group: Group, stretch: EpisodeSlice) -> Integers:
 @functools.lru_cache(maxsize=2)
 def _permutation(seed: int, salt: int, size: int) -> Integers:
     return np.random.default_rng([seed, salt, size]).permutation(size)
-
-
-def main_split(scripts: Iterable[StagedEpisode]) -> str:
-    """The split that `--shards` is about."""
-    return min((script.split for script in scripts), key=lambda name: (name != "train", name))
 
 
 def lay_out(job: Job, scripts: list[StagedEpisode]) -> list[EncodeTask]:

@@ -4,15 +4,14 @@ import numpy as np
 
 from robobake.schemas.dataset import Clip
 from robobake.schemas.errors import RobobakeError
-from robobake.transforms.job import Job
 from robobake.transforms.source.columns import Floats
 from robobake.transforms.source.frames import Frames
+from robobake.transforms.source.opening import Dataset
 from robobake.transforms.source.video import Video, open_video
 
 
-def frame_times(job: Job, camera: str, clip: Clip, frames: Frames) -> Floats:
+def frame_times(dataset: Dataset, camera: str, clip: Clip, frames: Frames, align_frames: str) -> Floats:
     """For each row, the time in the video at which its picture is."""
-    dataset = job.dataset
     if clip.file is None:
         if camera in dataset.absent_cameras:
             others = ",".join(name for name in dataset.info.cameras if name not in dataset.absent_cameras)
@@ -33,7 +32,7 @@ def frame_times(job: Job, camera: str, clip: Clip, frames: Frames) -> Floats:
         raise RobobakeError(f"{reason}. Correct from_timestamp in the episode table.", "no such frame")
     with open_video(dataset.store, clip, dataset.features[camera], dataset.info.fps) as video:
         half = 0.5 / dataset.info.fps
-        if job.settings.align_frames == "time":
+        if align_frames == "time":
             return _by_time(video, clip, frames, half)
         times = video.times(clip.start - half, clip.end - half)
     if len(times) != len(frames.index):

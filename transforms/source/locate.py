@@ -8,11 +8,8 @@ from msgspec import Struct
 
 from robobake.schemas.dataset import Episode, File
 from robobake.schemas.errors import Problem, RobobakeError
-from robobake.transforms.job import Job
-from robobake.transforms.output.catalogue import ReusablePictures, known_by_episode
-from robobake.transforms.output.folder import read_manifest
 from robobake.transforms.source.columns import whole_numbers
-from robobake.transforms.source.opening import Source
+from robobake.transforms.source.opening import Dataset, Source
 from robobake.transforms.source.parquet import cached_parquet, reading
 
 NO_EPISODE = -1  # the key of problems that belong to a file
@@ -36,10 +33,9 @@ class Search(Struct, frozen=True):
 
     listed: Sequence[Episode] = ()
     data_files: Sequence[File] = ()
-    old_shard: str | None = None
 
 
-def searches(job: Job, source: Source) -> Iterator[Search]:
+def searches(source: Source) -> Iterator[Search]:
     files: list[File] = []
     for file in source.data_files:
         files.append(file)
@@ -50,26 +46,23 @@ def searches(job: Job, source: Source) -> Iterator[Search]:
         yield Search(data_files=files)
     for first in range(0, len(source.episodes), _EPISODES_PER_SEARCH):
         yield Search(listed=source.episodes[first : first + _EPISODES_PER_SEARCH])
-    if job.old and job.dataset.cameras and (earlier := read_manifest(job.old)).settings.cameras:
-        yield from (Search(old_shard=shard.path) for shard in earlier.shards)
 
 
-def search(job: Job, where: Search) -> list[tuple[int, Episode | RowGroupRef | ReusablePictures | Problem]]:
+def search(dataset: Dataset, where: Search) -> list[tuple[int, Episode | RowGroupRef | Problem]]:
     """All that is found, keyed by episode."""
-    known = known_by_episode(job.old, where.old_shard) if job.old and where.old_shard else []
-    return [*((episode.index, episode) for episode in where.listed), *_locate(job, where.data_files), *known]
+    return [*((episode.index, episode) for episode in where.listed), *_locate(dataset, where.data_files)]
 
 
-def _locate(job: Job, files: Sequence[File]) -> list[tuple[int, RowGroupRef | Problem]]:
+def _locate(dataset: Dataset, files: Sequence[File]) -> list[tuple[int, RowGroupRef | Problem]]:
     """Key each row group by the episodes in it."""
-    row_bytes = sum(feature.row_bytes for feature in job.dataset.arrays.values())
+    row_bytes = sum(feature.row_bytes for feature in dataset.arrays.values())
     batch_rows = min(_ROWS_PER_BATCH, _ARRAY_BYTES_PER_BATCH // (row_bytes + 1) + 1)
     found: list[tuple[int, RowGroupRef | Problem]] = []
     rows = 0
     for file in files:
         try:
-            parquet = cached_parquet(job.dataset.store, file)
-            with reading(job.dataset.store, file):
+            parquet = cached_parquet(dataset.store, file)
+            with reading(dataset.store, file):
                 for row_group, count, episodes in _episodes_in(parquet, file):
                     piece = RowGroupRef(file, row_group, f"{files[0].path}:{rows // batch_rows}")
                     found += [(episode, piece) for episode in episodes]

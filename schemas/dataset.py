@@ -1,6 +1,7 @@
 """A LeRobot dataset's metadata, in one shape for every layout."""
 
 import math
+from collections.abc import Collection
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +12,18 @@ from robobake.schemas.language import EVENTS, PERSISTENT
 # Columns that go into a sample's JSON or its messages, and so are not features to choose from.
 BOOKKEEPING = ("index", "episode_index", "frame_index", "timestamp", "task_index", PERSISTENT, EVENTS)
 
-Statistics = dict[str, dict[str, Any]]
+Statistics = dict[str, dict[str, Any]]  # by feature, then by statistic, as in `meta/stats.json`
+
+_MAX_CHANNELS = 4
+_DEFAULT_KEYFRAME_GAP = 250  # that of x264 and x265
+_IMPLAUSIBLE_KEYFRAME_GAP = 10_000
+
+
+def matching_keys(name: str, keys: Collection[str]) -> list[str]:
+    """The keys that a user may mean by `name`: a full key, or else those that end in it, as `images.top` in `top`."""
+    if name in keys:
+        return [name]
+    return [key for key in keys if key.endswith(f".{name}")]
 
 
 class Feature(Struct, frozen=True, omit_defaults=True):
@@ -24,34 +36,41 @@ class Feature(Struct, frozen=True, omit_defaults=True):
     video_info: dict[str, Any] | None = None  # where v2.0 keeps `info`
 
     def detail(self, name: str, default: Any = None) -> Any:
+        """A value from `info`, where LeRobot writes some names with the prefix `video.` and some without."""
         details = (self.video_info or {}) | (self.info or {})
         value = details.get(name, details.get(f"video.{name}"))
         return default if value is None else value
 
     @property
     def is_camera(self) -> bool:
+        """Whether it holds pictures, in video files or in the parquet."""
         return self.dtype in ("video", "image")
 
     @property
     def is_depth(self) -> bool:
+        """Whether it is a camera whose pixels are distances."""
         return self.is_camera and bool(self.detail("is_depth_map"))
 
     @property
     def is_text(self) -> bool:
+        """Whether it holds strings, which go into a sample's JSON instead of an array."""
         return self.dtype in ("string", "large_string", "str")
 
     @property
     def size(self) -> tuple[int, int]:
         """A camera's declared width and height, whether its channels come first or last."""
-        channels_first = len(self.shape) == 3 and self.shape[0] <= 4 < self.shape[2]
-        height, width = (*self.shape[channels_first:], 1, 1)[:2]
+        channels_first = len(self.shape) == 3 and self.shape[0] <= _MAX_CHANNELS < self.shape[2]
+        sides = self.shape[1:] if channels_first else self.shape
+        height, width = (*sides, 1, 1)[:2]  # a side that is not declared counts as 1
         return max(width, 1), max(height, 1)
 
     @property
     def keyframe_gap(self) -> int:
         """Frames between keyframes; when the dataset does not say, the default of x264 and x265."""
         gap = self.detail("g")
-        return gap if isinstance(gap, int) and 0 < gap < 10_000 else 250
+        if isinstance(gap, int) and 0 < gap < _IMPLAUSIBLE_KEYFRAME_GAP:
+            return gap
+        return _DEFAULT_KEYFRAME_GAP
 
     @property
     def row_bytes(self) -> int:
@@ -75,6 +94,7 @@ class Info(Struct, frozen=True):
 
     @property
     def cameras(self) -> list[str]:
+        """The features that hold pictures, in the order of `info.json`."""
         return [name for name, feature in self.features.items() if feature.is_camera]
 
     @property

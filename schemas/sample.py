@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import Literal
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
 
 import xxhash
 from msgspec import Struct, structs
@@ -12,8 +12,24 @@ from robobake.schemas.dataset import Feature
 from robobake.schemas.settings import Settings
 
 MAX_MEMBER_NAME = 100  # what a USTAR header holds without the extensions that some readers lack
-MAX_NAME = 40
-_KEY_NUMBERS = len("_1234567_1234567.")
+MAX_NAME = 40  # of the build's name, which begins every key
+_KEY_NUMBERS = len("_1234567_1234567.")  # the episode and the frame, between the build's name and a suffix
+
+
+class SampleJson(Struct, frozen=True, omit_defaults=True):
+    """A sample's `KEY.json`, with its fields in the order in which a build writes them."""
+
+    messages: list[dict[str, Any]]
+    message_streams: list[str]  # one for each message
+    target_message_indices: list[int]  # the messages to train on
+    branch: str | None  # the blend's component; None without a blend, and for a fallback
+    fallback: bool  # whether the recipe rendered nothing, so that the task stands in
+    task: str
+    episode_index: int
+    index: int  # of the frame in the dataset
+    frame_index: int  # of the frame in its episode
+    timestamp: float
+    features: dict[str, Any] | None = None  # the text columns; left out when there are none
 
 
 class Member(Struct, frozen=True, omit_defaults=True):
@@ -26,38 +42,61 @@ class Member(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_picture(self) -> bool:
+        """Whether it comes from a camera, of colour or of depth."""
         return self.kind in ("picture", "depth")
+
+
+def nearest_pictures(members: Iterable[Member]) -> dict[str, Member]:
+    """For each camera, the picture nearest the sample's own frame. Of two that are equally near, the later member."""
+    pictures = [member for member in members if member.is_picture]
+    farthest_first = sorted(pictures, key=lambda member: -abs(member.offset or 0))
+    return {member.feature: member for member in farthest_first}
 
 
 def key_prefix(name: str) -> str:
     """A name as it can stand in a key: readers cut keys at the first dot, and some lower their case."""
-    return re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-_")[:MAX_NAME] or "dataset"
+    safe_name = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-_")
+    return safe_name[:MAX_NAME] or "dataset"
 
 
 def name_members(features: Mapping[str, Feature], settings: Settings) -> tuple[Member, ...]:
     """The members of every sample of a build, in order, with distinct suffixes that any reader finds."""
-    wanted = [each for name, feature in features.items() for each in _members(name, feature, settings)]
+    unnamed: list[Member] = []
+    for name, feature in features.items():
+        unnamed += _members_with_tails(name, feature, settings)
+    stems = {name: _stem(name) for name in features}
+    uses = Counter(stems[member.feature] + member.suffix for member in unnamed)
     room = MAX_MEMBER_NAME - len(settings.name or "") - _KEY_NUMBERS
-    stems = {name: re.sub(r"[^a-z0-9_.-]+", "_", name.lower()).lstrip("_.") for name in features}
-    uses = Counter(stems[member.feature] + member.suffix for member in wanted)
+
     members = [Member("json", "json")]
-    for member in wanted:
-        stem, tail = stems[member.feature], member.suffix
-        if not stem or uses[stem + tail] > 1 or len(stem + tail) > room:
-            mark = "-" + xxhash.xxh32_hexdigest(member.feature.encode())
-            stem = (stem or "feature")[: room - len(mark + tail)] + mark
-        members.append(structs.replace(member, suffix=stem + tail))
+    for member in unnamed:
+        stem = stems[member.feature]
+        suffix = stem + member.suffix
+        if not stem or uses[suffix] > 1 or len(suffix) > room:
+            suffix = _hashed_suffix(member, stem, room)
+        members.append(structs.replace(member, suffix=suffix))
     return tuple(members)
 
 
-def _members(name: str, feature: Feature, settings: Settings) -> Iterator[Member]:
+def _stem(feature_name: str) -> str:
+    return re.sub(r"[^a-z0-9_.-]+", "_", feature_name.lower()).lstrip("_.")
+
+
+def _hashed_suffix(member: Member, stem: str, room: int) -> str:
+    """A suffix of at most `room` characters, which the hash of the feature's name keeps distinct."""
+    ending = f"-{xxhash.xxh32_hexdigest(member.feature.encode())}{member.suffix}"
+    return (stem or "feature")[: room - len(ending)] + ending
+
+
+def _members_with_tails(name: str, feature: Feature, settings: Settings) -> Iterator[Member]:
     """A feature's members, each with only the tail of its suffix."""
     window = settings.windows.get(name)
     if feature.is_camera:
         kind: Literal["depth", "picture"] = "depth" if feature.is_depth else "picture"
         extension = "png" if feature.is_depth else settings.pictures.image_format
         if window:
-            yield from (Member(f"_t{offset}.{extension}", kind, name, offset) for offset in window.offsets)
+            for offset in window.offsets:
+                yield Member(f"_t{offset}.{extension}", kind, name, offset)
         else:
             yield Member(f".{extension}", kind, name)
     elif not feature.is_text:

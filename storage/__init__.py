@@ -1,5 +1,7 @@
 """Folders on a local disk or behind an fsspec URL. Builds and loaders share them."""
 
-from robobake.storage.store import LocalStore, Location, StorageOptions, Store, is_local, open_store
+from robobake.storage.local import LocalStore
+from robobake.storage.opening import EXTRAS, is_local, open_store
+from robobake.storage.store import Location, StorageOptions, Store, Write
 
-__all__ = ["LocalStore", "Location", "StorageOptions", "Store", "is_local", "open_store"]
+__all__ = ["EXTRAS", "LocalStore", "Location", "StorageOptions", "Store", "Write", "is_local", "open_store"]

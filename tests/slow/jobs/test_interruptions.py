@@ -1,4 +1,4 @@
-"""Interruptions, full disks and folders that are not ours."""
+"""Real `robobake` processes that are killed, stopped, confined or run two at once."""
 
 import contextlib
 import fcntl
@@ -17,9 +17,8 @@ import pytest
 from robobake.jobs.build import build as build_in_python
 from robobake.jobs.demo import scene
 from robobake.jobs.demo.recording import record
-from robobake.transforms import pipeline
-from tests.edits import DATA, FRONT_VIDEO, edit_column, to_v2, write_video
-from tests.support import COMMAND, DATASETS, RECIPE, attempt, build, expected, files, manifest, refused, run, samples
+from tests.edits import DATA, edit_column, to_v2
+from tests.support import COMMAND, DATASETS, RECIPE, attempt, build, files, manifest, refused, run
 
 NAME = "declared_types"
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc and namespaces")
@@ -136,63 +135,11 @@ def test_a_changed_build_is_never_mixed_into_an_earlier_one(change, earlier, lon
     assert files(build(source, out, *options, "--overwrite")) == files(build(source, tmp_path / "fresh", *options))
 
 
-def test_a_change_that_keeps_a_files_size_and_time_is_noticed(copy, out):
-    build(root := copy(NAME), out)
-    status, data = (path := root / FRONT_VIDEO).stat(), bytearray(path.read_bytes())
-    data[-1] ^= 1
-    path.write_bytes(data)
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert "a different build" in attempt(root, out).err
-
-
-def test_a_source_that_changes_during_the_build_is_not_published(copy, out, monkeypatch):
-    root, publish = copy(NAME), pipeline.publish
-    monkeypatch.setattr(pipeline, "publish", lambda *it: write_video(root / FRONT_VIDEO, range(179)) or publish(*it))
-    assert f"{FRONT_VIDEO} changed during the build" in refused(root, out)
-    assert not out.exists()
-
-
 def test_a_mistake_in_the_resuming_command_loses_no_work(longer, tmp_path, out):
     shutil.rmtree((old := build(longer[0], tmp_path / "old")) / ".robobake-pictures")
     interrupt(longer[0], out)
     assert ".robobake-pictures" in refused(longer[0], out, "--reuse-images", old)
     assert "came from an interrupted run" in attempt(longer[0], out).out
-
-
-def test_the_same_build_again_does_nothing(out):
-    times = [path.stat().st_mtime_ns for path in build(DATASETS / NAME, out).rglob("*")]
-    assert "already built" in attempt(DATASETS / NAME, out, "--workers", "1", "--overwrite").out
-    assert [path.stat().st_mtime_ns for path in out.rglob("*")] == times
-
-
-def test_overwrite_removes_nothing_until_the_new_build_is_checked(out):
-    before = files(build(DATASETS / NAME, out))
-    assert attempt(DATASETS / NAME, out, "--overwrite", "--cameras", "front").status == 1
-    assert files(out) == before and not (out / ".robobake-staging").exists()
-
-
-@pytest.mark.parametrize("name", ["notes.txt", "README.md", "manifest.json", "train/shard-000000.tar"])
-def test_a_folder_with_foreign_files_is_left_alone(name, out):
-    (out / name).parent.mkdir(parents=True)
-    (out / name).write_text("mine")
-    ran = attempt(DATASETS / NAME, out, "--overwrite")
-    assert ran.status == 1 and "new or empty folder" in ran.err and files(out) == {name: b"mine"}
-
-
-def test_a_foreign_file_in_an_earlier_build_stops_overwrite(out):
-    (build(DATASETS / NAME, out) / "train/notes.txt").write_text("mine")
-    assert "train/notes.txt" in attempt(DATASETS / NAME, out, "--overwrite", "--seed", "1").err
-
-
-def test_the_datasets_folder_and_a_file_are_not_outputs(copy, tmp_path):
-    (tmp_path / "link").symlink_to(root := copy(NAME))
-    assert "dataset's own folder" in refused(root, tmp_path / "link", "--overwrite")
-    assert "Cannot make the folder" in refused(root, root / DATA)
-
-
-def test_paths_are_never_patterns(tmp_path):
-    source = shutil.copytree(DATASETS / NAME, tmp_path / "data [1] *::x")
-    assert len(samples(build(source, tmp_path / "out [a]{0..1}?"))) == len(expected(NAME))
 
 
 def test_two_builds_cannot_share_a_folder(longer, out):
@@ -253,11 +200,3 @@ def test_a_file_for_each_episode_does_not_use_up_the_descriptors(tmp_path, out):
     to_v2(root, "v2.1")
     limited = ["sh", "-c", 'ulimit -n 64 && exec "$@"', "-", *COMMAND]
     assert subprocess.run([*limited, "build", root, out, "--recipe", RECIPE, "--workers", "1"]).returncode == 0
-
-
-def test_counters_report_frames_bytes_and_branches(out):
-    counters = build_in_python(DATASETS / NAME, out, RECIPE).counters
-    built = [sample["json"] for sample in samples(out)]
-    assert counters["frames"] == counters["samples"] == len(built)
-    assert counters["bytes_written"] == sum(path.stat().st_size for path in out.glob("train/*.tar"))
-    assert counters["branch_memory_update"] == sum(it["branch"] == "memory_update" for it in built)

@@ -1,0 +1,73 @@
+"""Output folders that are finished, hold another build, or are not ours."""
+
+import os
+import shutil
+
+import pytest
+
+from robobake.jobs.build import build as build_in_python
+from robobake.transforms import pipeline
+from tests.edits import DATA, FRONT_VIDEO, write_video
+from tests.support import DATASETS, RECIPE, attempt, build, expected, files, refused, samples
+
+NAME = "declared_types"
+
+
+def test_a_change_that_keeps_a_files_size_and_time_is_noticed(copy, out):
+    build(root := copy(NAME), out)
+    status, data = (path := root / FRONT_VIDEO).stat(), bytearray(path.read_bytes())
+    data[-1] ^= 1
+    path.write_bytes(data)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert "a different build" in attempt(root, out).err
+
+
+def test_a_source_that_changes_during_the_build_is_not_published(copy, out, monkeypatch):
+    root, publish = copy(NAME), pipeline.publish
+    monkeypatch.setattr(pipeline, "publish", lambda *it: write_video(root / FRONT_VIDEO, range(179)) or publish(*it))
+    assert f"{FRONT_VIDEO} changed during the build" in refused(root, out)
+    assert not out.exists()
+
+
+def test_the_same_build_again_does_nothing(out):
+    times = [path.stat().st_mtime_ns for path in build(DATASETS / NAME, out).rglob("*")]
+    assert "already built" in attempt(DATASETS / NAME, out, "--workers", "1", "--overwrite").out
+    assert [path.stat().st_mtime_ns for path in out.rglob("*")] == times
+
+
+def test_overwrite_removes_nothing_until_the_new_build_is_checked(out):
+    before = files(build(DATASETS / NAME, out))
+    assert attempt(DATASETS / NAME, out, "--overwrite", "--cameras", "front").status == 1
+    assert files(out) == before and not (out / ".robobake-staging").exists()
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "README.md", "manifest.json", "train/shard-000000.tar"])
+def test_a_folder_with_foreign_files_is_left_alone(name, out):
+    (out / name).parent.mkdir(parents=True)
+    (out / name).write_text("mine")
+    ran = attempt(DATASETS / NAME, out, "--overwrite")
+    assert ran.status == 1 and "new or empty folder" in ran.err and files(out) == {name: b"mine"}
+
+
+def test_a_foreign_file_in_an_earlier_build_stops_overwrite(out):
+    (build(DATASETS / NAME, out) / "train/notes.txt").write_text("mine")
+    assert "train/notes.txt" in attempt(DATASETS / NAME, out, "--overwrite", "--seed", "1").err
+
+
+def test_the_datasets_folder_and_a_file_are_not_outputs(copy, tmp_path):
+    (tmp_path / "link").symlink_to(root := copy(NAME))
+    assert "dataset's own folder" in refused(root, tmp_path / "link", "--overwrite")
+    assert "Cannot make the folder" in refused(root, root / DATA)
+
+
+def test_paths_are_never_patterns(tmp_path):
+    source = shutil.copytree(DATASETS / NAME, tmp_path / "data [1] *::x")
+    assert len(samples(build(source, tmp_path / "out [a]{0..1}?"))) == len(expected(NAME))
+
+
+def test_counters_report_frames_bytes_and_branches(out):
+    counters = build_in_python(DATASETS / NAME, out, RECIPE).counters
+    built = [sample["json"] for sample in samples(out)]
+    assert counters["frames"] == counters["samples"] == len(built)
+    assert counters["bytes_written"] == sum(path.stat().st_size for path in out.glob("train/*.tar"))
+    assert counters["branch_memory_update"] == sum(it["branch"] == "memory_update" for it in built)

@@ -1,70 +1,27 @@
 """Opening a dataset. This is where the layouts end: after it, an episode is an `Episode`."""
 
-import math
 import os
-from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Annotated
 
-from msgspec import Meta, Struct, structs
+from msgspec import structs
 
-from robobake.schemas.dataset import Clip, Episode, Feature, File, Info, Statistics
-from robobake.schemas.errors import RobobakeError
-from robobake.schemas.manifest import digest
+from robobake.schemas.dataset import Clip, Episode, Feature, File, Info
 from robobake.schemas.settings import Settings
 from robobake.storage import Location, StorageOptions, Store, open_store
+from robobake.transforms.source.clips import camera_clips
+from robobake.transforms.source.dataset import Dataset, Source, list_folders
 from robobake.transforms.source.embedded import holds_depth
-from robobake.transforms.source.metadata import Metadata, PathTemplate, Record, typed
+from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
+from robobake.transforms.source.metadata import Metadata
+from robobake.transforms.source.path_templates import Layout
 from robobake.transforms.source.selection import assign_splits, choose_episodes, resolve_settings
 
-_DEFAULT_PATHS = {
-    (3, "data_path"): "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
-    (3, "video_path"): "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
-    (2, "data_path"): "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet",
-    (2, "video_path"): "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4",
-}
+__all__ = ["Dataset", "Source", "open_source"]
 
+_Clips = Mapping[str, Mapping[int, Clip]]  # by camera, then by episode
+_Files = Mapping[str, File]  # by path
 
-class Dataset(Struct, frozen=True):
-    """What every worker needs to know."""
-
-    store: Store
-    info: Info
-    features: dict[str, Feature]  # those that the settings choose
-    tasks: dict[int, str]
-    subtasks: dict[int, str] | None
-    frames: int  # in the chosen episodes, as listed
-    absent_cameras: frozenset[str]
-
-    @property
-    def cameras(self) -> dict[str, Feature]:
-        return {name: feature for name, feature in self.features.items() if feature.is_camera}
-
-    @property
-    def arrays(self) -> dict[str, Feature]:
-        return {name: it for name, it in self.features.items() if not it.is_camera and not it.is_text}
-
-
-class Source(Struct, frozen=True):
-    """A dataset with the parts that grow with it, which only a few steps need."""
-
-    dataset: Dataset
-    settings: Settings  # with every default and short name resolved
-    episodes: list[Episode]
-    data_files: list[File]
-    files: list[File]  # all that the build reads
-    folders: list[str]  # where they are
-    statistics: Statistics
-
-    @property
-    def identity(self) -> str:
-        return digest(self.files)
-
-    def changed_files(self) -> list[str]:
-        store = self.dataset.store
-        now = {path: file for folder in self.folders for path, file in store.list(folder).items()}
-        return [file.path for file in self.files if file.path not in now or store.identify(now[file.path]) != file]
+_COLOUR_CHANNELS = 3
 
 
 def open_source(
@@ -72,103 +29,117 @@ def open_source(
 ) -> Source:
     """Read a dataset's metadata and list its files. No frame is read."""
     store = open_store(location, storage_options)
-    meta = Metadata(store)
-    info = meta.info()
-    version = int(info.codebase_version.lstrip("v")[0])
-    data_path, video_path = (
-        PathTemplate(getattr(info, key) or _DEFAULT_PATHS[version, key], key) for key in ("data_path", "video_path")
-    )
-    folder_name = os.path.basename(store.show("")).partition("@")[0]
-    settings = resolve_settings(settings or Settings(), info, folder_name)
-    chosen = {*(settings.cameras or ()), *(settings.features or ())}
-    features = {name: feature for name, feature in info.features.items() if name in chosen}
-    videos = [name for name, feature in features.items() if feature.dtype == "video"]
+    metadata = Metadata(store)
+    info = metadata.info()
+    layout = Layout(info)
 
-    if (tasks := meta.labels("task", version == 3)) is None:
-        raise RobobakeError(f"{store} has no meta/tasks.parquet or meta/tasks.jsonl. Fetch or restore it.", "metadata")
-    records = meta.episodes(version == 3)
-    numbers = choose_episodes(list(records), settings)
-    splits = assign_splits(numbers, info, settings)
+    # Choose the features and the episodes.
+    settings = resolve_settings(settings or Settings(), info, _folder_name(store))
+    features = _chosen_features(info, settings)
+    video_cameras = [name for name, feature in features.items() if feature.dtype == "video"]
+    prefer_parquet = layout.major_version == 3
+    tasks = metadata.tasks(prefer_parquet=prefer_parquet)
+    records = metadata.episodes(prefer_parquet=prefer_parquet)
+    chosen = choose_episodes(list(records), settings)
+    splits = assign_splits(chosen, info, settings)
 
-    folders = sorted({data_path.folder, *([video_path.folder] if videos else [])})
-    listing = {path: file for folder in folders for path, file in store.list(folder).items()}
-    places = {
-        number: {"episode_index": number, "episode_chunk": number // (info.chunks_size or 1000)} for number in records
-    }
-    lengths = {n: typed(it.get("length") or 0, int, f"The length of episode {n}") for n, it in records.items()}
-    clips = {camera: _clips(camera, video_path, records, places, lengths) for camera in videos}
-
-    # The episode table's pointers to data files are often stale, so any file may hold any episode.
-    data_paths = {path for path in listing if data_path.matches(path)}
-    if settings.episodes and version == 2 and data_path.per_episode:
-        data_paths &= {data_path.fill(places[number]) for number in numbers}
-    paths = data_paths | {clips[camera][number].path for camera in videos for number in numbers}
-    files = {path: store.identify(listing[path]) for path in sorted(paths) if path in listing}
+    # Find the files that hold them.
+    folders = layout.folders(with_videos=bool(video_cameras))
+    listing = list_folders(store, folders)
+    lengths = _episode_lengths(records)
+    clips = {camera: camera_clips(camera, layout, records, lengths) for camera in video_cameras}
+    data_paths = _data_paths(layout, listing, settings, chosen)
+    files = _identify(store, listing, data_paths | _video_paths(clips, chosen))
     data_files = [files[path] for path in sorted(data_paths)]
-
-    def episode(number: int) -> Episode:
-        own = {camera: clips[camera][number] for camera in videos}
-        own = {camera: structs.replace(clip, file=files.get(clip.path)) for camera, clip in own.items()}
-        return Episode(number, lengths[number], own, splits[number])
 
     dataset = Dataset(
         store=store,
         info=info,
         features={name: _with_depth_mark(name, feature, store, data_files) for name, feature in features.items()},
         tasks=tasks,
-        subtasks=meta.labels("subtask", True),
-        frames=sum(lengths[number] for number in numbers),
-        absent_cameras=frozenset(it for it in videos if not any(clip.path in listing for clip in clips[it].values())),
+        subtasks=metadata.subtasks(),
+        frames=sum(lengths[episode] for episode in chosen),
+        absent_cameras=_absent_cameras(clips, listing),
     )
-    statistics = meta.statistics()
-    episodes = [episode(number) for number in numbers]
+    statistics = metadata.statistics()  # before `metadata.used` is taken, which must include its file
+    episodes = [Episode(index, lengths[index], _episode_clips(index, clips, files), splits[index]) for index in chosen]
     return Source(
-        dataset, settings, episodes, data_files, [*meta.used, *files.values()], ["meta", *folders], statistics
+        dataset=dataset,
+        settings=settings,
+        episodes=episodes,
+        data_files=data_files,
+        files=[*metadata.used, *files.values()],
+        folders=[META_FOLDER, *folders],
+        statistics=statistics,
     )
 
 
-class _VideoPointer(Struct):
-    chunk_index: int | None = None
-    file_index: int | None = None
-    from_timestamp: Annotated[float, Meta(ge=-1, le=1e9)] | None = None
-    to_timestamp: float | None = None
+def _folder_name(store: Store) -> str:
+    """The dataset's name, without the revision that follows it on the Hub."""
+    return os.path.basename(store.show("")).partition("@")[0]
 
 
-def _clips(
-    camera: str,
-    template: PathTemplate,
-    records: Mapping[int, Record],
-    places: Mapping[int, Mapping[str, int]],
-    lengths: Mapping[int, int],
-) -> dict[int, Clip]:
-    by_path: dict[str, dict[int, _VideoPointer]] = defaultdict(dict)
-    for number, record in records.items():
-        given = {key: record.get(f"videos/{camera}/{key}") for key in _VideoPointer.__struct_fields__}
-        pointer = typed(given, _VideoPointer, f"The episode table's entry for episode {number}, {camera}")
-        numbers = {key: value for key, value in structs.asdict(pointer).items() if value is not None}
-        by_path[template.fill({**places[number], **numbers, "video_key": camera})][number] = pointer
-    clips = {}
-    for path, pointers in by_path.items():
-        if len(pointers) > 1 and any(pointer.from_timestamp is None for pointer in pointers.values()):
-            message = f"Several episodes share {path}, but the episode table lacks their from_timestamp. Restore it."
-            raise RobobakeError(message, "metadata")
-        by_start: dict[float, list[int]] = defaultdict(list)
-        for number, pointer in pointers.items():
-            by_start[pointer.from_timestamp or 0.0].append(number)
-        starts = [*sorted(by_start), math.inf]
-        frames = max(1, sum(lengths[number] for number in pointers))
-        for number, pointer in pointers.items():
-            start, end = pointer.from_timestamp or 0.0, pointer.to_timestamp or math.nan
-            following = starts[bisect_right(starts, start)]
-            end = min(end, following) if end > start else following
-            twins = (it for it in by_start[start] if lengths[it] and lengths[it] != lengths[number])
-            clips[number] = Clip(path, start, end, frames_in_file=frames, overlaps=next(twins, None))
-    return clips
+def _chosen_features(info: Info, settings: Settings) -> dict[str, Feature]:
+    names = set(settings.cameras or ()) | set(settings.features or ())
+    return {name: feature for name, feature in info.features.items() if name in names}
+
+
+def _episode_lengths(records: Mapping[int, Record]) -> dict[int, int]:
+    lengths = {}
+    for episode, record in records.items():
+        lengths[episode] = typed(record.get("length") or 0, int, f"The length of episode {episode}")
+    return lengths
+
+
+def _data_paths(layout: Layout, listing: _Files, settings: Settings, episodes: Iterable[int]) -> set[str]:
+    """The data files that may hold these episodes."""
+    template = layout.data_path
+    # The episode table's pointers to data files are often stale, so any file may hold any episode.
+    paths = {path for path in listing if template.matches(path)}
+    is_named_by_episode = layout.major_version == 2 and template.per_episode
+    if settings.episodes and is_named_by_episode:
+        paths &= {template.fill(layout.episode_fields(episode)) for episode in episodes}
+    return paths
+
+
+def _video_paths(clips: _Clips, episodes: list[int]) -> set[str]:
+    paths: set[str] = set()
+    for by_episode in clips.values():
+        paths.update(by_episode[episode].path for episode in episodes)
+    return paths
+
+
+def _identify(store: Store, listing: _Files, paths: Iterable[str]) -> dict[str, File]:
+    """The files that exist, in the order of their paths. A missing video is reported later, with its episode."""
+    return {path: store.identify(listing[path]) for path in sorted(paths) if path in listing}
+
+
+def _absent_cameras(clips: _Clips, listing: _Files) -> frozenset[str]:
+    absent = []
+    for camera, by_episode in clips.items():
+        if not any(clip.path in listing for clip in by_episode.values()):
+            absent.append(camera)
+    return frozenset(absent)
+
+
+def _episode_clips(episode: int, clips: _Clips, files: _Files) -> dict[str, Clip]:
+    """An episode's clip from each camera, with its file."""
+    by_camera = {}
+    for camera, by_episode in clips.items():
+        clip = by_episode[episode]
+        by_camera[camera] = structs.replace(clip, file=files.get(clip.path))
+    return by_camera
 
 
 def _with_depth_mark(name: str, feature: Feature, store: Store, data_files: Iterable[File]) -> Feature:
     """Older datasets hold 16-bit pictures without saying that they are depth."""
-    colour = len(feature.shape) == 3 and 3 in (feature.shape[0], feature.shape[2])
-    if feature.dtype == "image" and not colour and not feature.is_depth and holds_depth(store, data_files, name):
-        return structs.replace(feature, info=(feature.info or {}) | {"is_depth_map": True})
+    may_be_unmarked = feature.dtype == "image" and not feature.is_depth and not _has_colour_shape(feature)
+    if may_be_unmarked and holds_depth(store, data_files, name):
+        details = feature.info or {}
+        return structs.replace(feature, info=details | {"is_depth_map": True})
     return feature
+
+
+def _has_colour_shape(feature: Feature) -> bool:
+    """The channels may come first or last."""
+    return len(feature.shape) == 3 and _COLOUR_CHANNELS in (feature.shape[0], feature.shape[-1])

@@ -1,0 +1,93 @@
+"""From the episode table's pointers into a camera's videos to a `Clip` for each episode."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from robobake.schemas.dataset import Clip
+from robobake.schemas.errors import RobobakeError
+from robobake.transforms.source.meta_files import Record, typed
+from robobake.transforms.source.path_templates import Layout
+
+
+class _VideoPointer(Struct):
+    """An episode's columns under `videos/CAMERA/`. A v2 dataset has none of them."""
+
+    chunk_index: int | None = None
+    file_index: int | None = None
+    from_timestamp: Annotated[float, Meta(ge=-1, le=1e9)] | None = None
+    to_timestamp: float | None = None
+
+    @property
+    def start(self) -> float:
+        return self.from_timestamp or 0.0
+
+
+def camera_clips(
+    camera: str, layout: Layout, records: Mapping[int, Record], lengths: Mapping[int, int]
+) -> dict[int, Clip]:
+    """Each episode's clip, as yet without its `file`. Give every episode, since a clip ends where the next begins."""
+    pointers_by_path: dict[str, dict[int, _VideoPointer]] = defaultdict(dict)
+    for episode, record in records.items():
+        pointer = _read_pointer(camera, episode, record)
+        path = _video_path(camera, episode, pointer, layout)
+        pointers_by_path[path][episode] = pointer
+    clips: dict[int, Clip] = {}
+    for path, pointers in pointers_by_path.items():
+        clips |= _clips_in_video(path, pointers, lengths)
+    return clips
+
+
+def _read_pointer(camera: str, episode: int, record: Record) -> _VideoPointer:
+    columns = {name: record.get(f"videos/{camera}/{name}") for name in _VideoPointer.__struct_fields__}
+    return typed(columns, _VideoPointer, f"The episode table's entry for episode {episode}, {camera}")
+
+
+def _video_path(camera: str, episode: int, pointer: _VideoPointer, layout: Layout) -> str:
+    fields = layout.episode_fields(episode)
+    fields["video_key"] = camera
+    if pointer.chunk_index is not None:
+        fields["chunk_index"] = pointer.chunk_index
+    if pointer.file_index is not None:
+        fields["file_index"] = pointer.file_index
+    return layout.video_path.fill(fields)
+
+
+def _clips_in_video(path: str, pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int]) -> dict[int, Clip]:
+    if len(pointers) > 1 and any(pointer.from_timestamp is None for pointer in pointers.values()):
+        message = f"Several episodes share {path}, but the episode table lacks their from_timestamp. Restore it."
+        raise RobobakeError(message, "metadata")
+
+    episodes_by_start: dict[float, list[int]] = defaultdict(list)
+    for episode, pointer in pointers.items():
+        episodes_by_start[pointer.start].append(episode)
+    starts = [*sorted(episodes_by_start), math.inf]
+    frames_in_file = max(1, sum(lengths[episode] for episode in pointers))
+
+    clips = {}
+    for episode, pointer in pointers.items():
+        start = pointer.start
+        next_start = starts[bisect_right(starts, start)]
+        end = _clip_end(pointer, next_start)
+        overlaps = _conflicting_episode(episode, episodes_by_start[start], lengths)
+        clips[episode] = Clip(path, start, end, frames_in_file=frames_in_file, overlaps=overlaps)
+    return clips
+
+
+def _clip_end(pointer: _VideoPointer, next_start: float) -> float:
+    """The table's end is believed only if it lies after the clip's start, and no later than the next one."""
+    if pointer.to_timestamp and pointer.to_timestamp > pointer.start:
+        return min(pointer.to_timestamp, next_start)
+    return next_start
+
+
+def _conflicting_episode(episode: int, with_same_start: Iterable[int], lengths: Mapping[int, int]) -> int | None:
+    """An empty episode takes no frames, and one of the same length may be a copy. Any other is a conflict."""
+    for other in with_same_start:
+        if lengths[other] and lengths[other] != lengths[episode]:
+            return other
+    return None

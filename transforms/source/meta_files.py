@@ -1,0 +1,87 @@
+"""Reading the JSON, JSON Lines and parquet files under a dataset's `meta/`, as untyped values."""
+
+import codecs
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+
+from robobake.schemas.dataset import File
+from robobake.schemas.errors import RobobakeError
+from robobake.storage import Store
+from robobake.transforms.source.parquet import open_parquet, reading, refuse_lfs_pointer
+
+T = TypeVar("T")
+Record = dict[str, Any]  # a JSON object or a table's row, not yet checked
+ColumnFilter = Callable[[str], object]  # true for the name of a column to read
+
+META_FOLDER = "meta"
+MAX_METADATA_BYTES = 1 << 30
+
+
+def typed(value: object, shape: type[T], place: str) -> T:
+    """Check untyped metadata. Whole numbers may be stored as floats."""
+    try:
+        return msgspec.convert(value, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise RobobakeError(f"{place}: {error}. Correct that entry.", "metadata") from None
+
+
+class MetaFiles:
+    """The files under `meta/`. `used` notes each one that is read, since a build depends on those alone."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.listing = store.list(META_FOLDER)
+        self.used: list[File] = []
+
+    def read_json(self, path: str) -> Any:
+        """A whole JSON document."""
+        return _parse_json(self._read_bytes(path), path)
+
+    def read_table(self, path: str, is_wanted: ColumnFilter = bool) -> list[Record]:
+        """The rows of a parquet or JSON Lines file. By default they hold every column that has a name."""
+        if path.endswith(".parquet"):
+            return self._read_parquet(path, is_wanted)
+        return self._read_json_lines(path, is_wanted)
+
+    def _read_parquet(self, path: str, is_wanted: ColumnFilter) -> list[Record]:
+        file = self._use(path)
+        parquet = open_parquet(self.store, file)
+        with reading(self.store, file):
+            columns = [name for name in parquet.schema_arrow.names if is_wanted(name)]
+            return list(parquet.read(columns, use_threads=False).to_pylist())
+
+    def _read_json_lines(self, path: str, is_wanted: ColumnFilter) -> list[Record]:
+        records = []
+        for number, line in enumerate(self._read_bytes(path).splitlines(), start=1):
+            if not line.strip():
+                continue
+            place = f"{path}, line {number}"
+            record = typed(_parse_json(line, place), Record, place)
+            records.append({name: value for name, value in record.items() if is_wanted(name)})
+        return records
+
+    def _read_bytes(self, path: str) -> bytes:
+        file = self._use(path)
+        refuse_lfs_pointer(self.store, file)
+        return self.store.read(path).removeprefix(codecs.BOM_UTF8)
+
+    def _use(self, path: str) -> File:
+        listed = self.listing[path]
+        if listed.size > MAX_METADATA_BYTES:
+            raise RobobakeError(f"{path} is larger than the limit for a metadata file, 1 GiB.", "metadata")
+        file = self.store.identify(listed)
+        self.used.append(file)
+        return file
+
+
+def _parse_json(data: bytes, place: str) -> Any:
+    try:
+        value = json.loads(data)  # unlike stricter parsers, it takes the NaN that Python writes into statistics
+        msgspec.json.encode(value)  # refuses half a surrogate pair, which no shard could hold
+    except (ValueError, RecursionError) as error:
+        message = f"{place} is not valid JSON in UTF-8 ({error}). Correct or restore it."
+        raise RobobakeError(message, "metadata") from None
+    return value

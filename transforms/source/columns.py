@@ -16,6 +16,12 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Table = Any  # a pyarrow Table or RecordBatch
 
+NUMERIC_KINDS = "biuf"  # NumPy's letters for booleans, signed and unsigned integers, and floats
+
+_WHOLE_NUMBER = Feature("int64")
+_SECONDS = Feature("float64")
+_MAX_SECONDS = 1e12
+
 
 class BadRow(RobobakeError):
     """An error in one row of a table, whose frame number only the caller knows."""
@@ -24,118 +30,182 @@ class BadRow(RobobakeError):
 
 
 def column(table: Table, name: str) -> pa.Array:
-    if table.schema.get_field_index(name) < 0:
-        raise RobobakeError(
-            f"the column {name!r} is missing. Restore it, or name the others with --features.", "column"
-        )
+    """A column as one plain array, however it was chunked or encoded."""
+    if not _has_column(table, name):
+        message = f"the column {name!r} is missing. Restore it, or name the others with --features."
+        raise RobobakeError(message, "column")
     values = table.column(name)
-    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    return _without_dictionary(values)
+
+
+def _has_column(table: Table, name: str) -> bool:
+    return bool(table.schema.get_field_index(name) >= 0)
+
+
+def _without_dictionary(values: pa.Array) -> pa.Array:
     return values.dictionary_decode() if isinstance(values, pa.DictionaryArray) else values
 
 
 def numbers(table: Table, name: str, feature: Feature, null: int | None = None) -> NDArray[Any]:
-    """A column in its declared dtype, with the shape (rows, *declared shape)."""
+    """A column in its declared dtype, with the shape (rows, *declared shape).
 
-    def refuse(reason: str) -> RobobakeError:
-        return RobobakeError(
-            f"the column {name!r} {reason}, but should be {feature.dtype} of shape {list(feature.shape)}. "
-            "Correct it or meta/info.json, or name the other columns with --features.",
-            "column",
-        )
+    Nulls are refused, unless `null` gives the number that stands for them in a column of scalars.
+    """
+    values = _flattened(column(table, name), name, feature)
+    if values.null_count:
+        if null is None:
+            raise _mismatch(name, feature, "has nulls")
+        filled = [null if value is None else value for value in values.to_pylist()]
+        return np.array(filled, feature.dtype)[:, None]
+    stored: NDArray[Any] = values.to_numpy(zero_copy_only=False)
+    if stored.dtype.kind not in NUMERIC_KINDS:
+        raise _mismatch(name, feature, f"holds {values.type}")
+    if stored.size != len(table) * math.prod(feature.shape):
+        raise _mismatch(name, feature, f"has {stored.size // len(table)} numbers in a row")
+    return _in_declared_dtype(stored, name, feature).reshape(len(table), *feature.shape)
 
-    values = column(table, name)
+
+def _flattened(values: pa.Array, name: str, feature: Feature) -> pa.Array:
+    """Unwrap nested lists. It stops at a level that has nulls, since flattening would drop them."""
     while True:
         if isinstance(values, pa.ExtensionArray):
             values = values.storage
         elif values.null_count:
-            if null is None:
-                raise refuse("has nulls")
-            return np.array([null if it is None else it for it in values.to_pylist()], feature.dtype)[:, None]
+            return values
         elif isinstance(values, pa.FixedSizeListArray):
             values = values.flatten()
         elif isinstance(values, pa.ListArray | pa.LargeListArray):
-            if len(values) and np.ptp(np.diff(values.offsets.to_numpy())):
-                raise refuse("has lists of different lengths")
+            if _is_ragged(values):
+                raise _mismatch(name, feature, "has lists of different lengths")
             values = values.flatten()
         else:
-            break
-    stored: NDArray[Any] = values.to_numpy(zero_copy_only=False)
-    if stored.dtype.kind not in "biuf":
-        raise refuse(f"holds {values.type}")
-    if stored.size != len(table) * math.prod(feature.shape):
-        raise refuse(f"has {stored.size // len(table)} numbers in a row")
-    if stored.dtype != feature.dtype:
-        with np.errstate(all="ignore"):
-            declared = stored.astype(feature.dtype)
-        if declared.dtype.kind != "f" and not np.array_equal(declared, stored):
-            raise refuse(f"holds {stored[declared != stored][0]}")
-        stored = declared
-    return stored.reshape(len(table), *feature.shape)
+            return values
 
 
-_WHOLE, _SECONDS = Feature("int64"), Feature("float64")
+def _is_ragged(lists: pa.Array) -> bool:
+    if len(lists) == 0:
+        return False
+    lengths = np.diff(lists.offsets.to_numpy())
+    return bool(lengths.min() != lengths.max())
+
+
+def _in_declared_dtype(stored: NDArray[Any], name: str, feature: Feature) -> NDArray[Any]:
+    """A float may lose precision, but any other type must hold each value exactly."""
+    if stored.dtype == feature.dtype:
+        return stored
+    with np.errstate(all="ignore"):
+        declared = stored.astype(feature.dtype)
+    if declared.dtype.kind != "f" and not np.array_equal(declared, stored):
+        altered = stored[declared != stored]
+        raise _mismatch(name, feature, f"holds {altered[0]}")
+    return declared
+
+
+def _mismatch(name: str, feature: Feature, reason: str) -> RobobakeError:
+    return RobobakeError(
+        f"the column {name!r} {reason}, but should be {feature.dtype} of shape {list(feature.shape)}. "
+        "Correct it or meta/info.json, or name the other columns with --features.",
+        "column",
+    )
 
 
 def whole_numbers(table: Table, name: str, null: int | None = None) -> Integers:
-    return numbers(table, name, _WHOLE, null).ravel()
+    """A column with one integer in each row, such as an index."""
+    return numbers(table, name, _WHOLE_NUMBER, null).ravel()
 
 
 def seconds(table: Table, name: str) -> Floats:
+    """A column with one time in each row. NaN and absurdly large values are refused."""
     values = numbers(table, name, _SECONDS).ravel()
-    if not (abs(values) < 1e12).all():
+    is_plausible = abs(values) < _MAX_SECONDS
+    if not is_plausible.all():
         raise RobobakeError(f"the column {name!r} holds values that are not times. Correct them.", "column")
     return values
 
 
 def language(table: Table, name: Column) -> list[tuple[Row, ...]]:
     """Each frame's rows. A list that repeats is parsed once, and its frames share the tuple."""
-    result: list[tuple[Row, ...]] = [()] * len(table)
-    if table.schema.get_field_index(name) < 0 or pa.types.is_null((lists := column(table, name)).type):
-        return result
+    rows_by_frame: list[tuple[Row, ...]] = [()] * len(table)
+    lists = _language_lists(table, name)
+    if lists is None:
+        return rows_by_frame
+    lengths = lists.value_lengths().fill_null(0).to_numpy()
+    spans = _spans_to_parse(lists, lengths)
+    if not spans:
+        return rows_by_frame
+
+    items = _python_items(_first_of_each(spans, lists).flatten())
+    first_item = 0
+    previous_rows: tuple[Row, ...] = ()
+    for span in spans:
+        end_item = first_item + int(lengths[span.start])
+        try:
+            rows = parse_rows(items[first_item:end_item], name)
+        except RobobakeError as error:
+            raise _bad_row(error, span.start) from None
+        if rows == previous_rows:  # equal lists may fall into several spans, and still share one tuple
+            rows = previous_rows
+        rows_by_frame[span.start : span.stop] = [rows] * len(span)
+        previous_rows = rows
+        first_item = end_item
+    return rows_by_frame
+
+
+def _language_lists(table: Table, name: Column) -> pa.Array | None:
+    """None if the column is missing, or was saved without a type because it is all null."""
+    if not _has_column(table, name):
+        return None
+    lists = column(table, name)
+    if pa.types.is_null(lists.type):
+        return None
     if not isinstance(lists, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
         raise RobobakeError(f"the column {name!r} holds {lists.type}, not lists of rows. Annotate it again.", "column")
-    lengths = lists.value_lengths().fill_null(0).to_numpy()
+    return lists
+
+
+def _spans_to_parse(lists: pa.Array, lengths: NDArray[Any]) -> list[range]:
+    """Spans of frames with one list each. Repeats are looked for only in a column where every frame has rows."""
     if lengths.all():
-        spans = list(_equal_spans(lists, 0, len(lists)))
-    else:
-        spans = [(row, row + 1) for row in np.flatnonzero(lengths).tolist()]
-    if not spans:
-        return result
-    distinct = lists[:1] if spans == [(0, len(lists))] else lists.take([start for start, _ in spans])
-    items, first = _items(distinct.flatten()), 0
-    previous: tuple[Row, ...] = ()
-    for start, stop in spans:
-        last = first + int(lengths[start])
-        try:
-            rows = parse_rows(items[first:last], name)
-        except RobobakeError as error:
-            bad = BadRow(error.message, error.kind)
-            bad.row = start
-            raise bad from None
-        previous = previous if rows == previous else rows
-        result[start:stop] = [previous] * (stop - start)
-        first = last
-    return result
+        return list(_equal_spans(lists, 0, len(lists)))
+    return [range(frame, frame + 1) for frame in np.flatnonzero(lengths).tolist()]
 
 
-def _equal_spans(lists: pa.Array, start: int, stop: int) -> Iterator[tuple[int, int]]:
+def _equal_spans(lists: pa.Array, start: int, stop: int) -> Iterator[range]:
+    """Halve the frames until all in a span are equal, which is so when each equals the one before it."""
     if stop - start == 1 or lists[start + 1 : stop].equals(lists[start : stop - 1]):
-        yield start, stop
+        yield range(start, stop)
     else:
-        yield from _equal_spans(lists, start, middle := (start + stop) // 2)
+        middle = (start + stop) // 2
+        yield from _equal_spans(lists, start, middle)
         yield from _equal_spans(lists, middle, stop)
 
 
-def _items(structs: pa.Array) -> list[Any]:
-    """Like `to_pylist`, a field at a time, which is several times faster."""
+def _first_of_each(spans: list[range], lists: pa.Array) -> pa.Array:
+    if spans == [range(len(lists))]:
+        return lists[:1]  # unlike `take`, a slice copies nothing
+    return lists.take([span.start for span in spans])
+
+
+def _python_items(structs: pa.Array) -> list[Any]:
+    """Like `to_pylist`, a field at a time, which is several times faster. A field that is all null is left out."""
     if not isinstance(structs, pa.StructArray):
         return list(structs.to_pylist())
     items: list[Any] = [{} for _ in range(len(structs))]
     for field, values in zip(structs.type, structs.flatten()):
-        if values.null_count < len(values):
-            plain = values.dictionary_decode() if isinstance(values, pa.DictionaryArray) else values
-            for item, value in zip(items, plain.to_pylist()):
-                item[field.name] = value
+        if values.null_count == len(values):
+            continue
+        field_name = field.name
+        for item, value in zip(items, _without_dictionary(values).to_pylist()):
+            item[field_name] = value
     if structs.null_count:
-        return [item if valid else None for item, valid in zip(items, structs.is_valid().to_pylist())]
+        validity = structs.is_valid().to_pylist()
+        return [item if is_valid else None for item, is_valid in zip(items, validity)]
     return items
+
+
+def _bad_row(error: RobobakeError, row: int) -> BadRow:
+    bad_row = BadRow(error.message, error.kind)
+    bad_row.row = row
+    return bad_row

@@ -1,74 +1,96 @@
 """Applying settings to a dataset: which cameras, columns and episodes, and in which split."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec import structs
 
 from robobake.recipes.renderer import stable_hash
-from robobake.schemas.dataset import Feature, Info
+from robobake.schemas.dataset import Feature, Info, matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.sample import key_prefix
-from robobake.schemas.settings import MAX_CAMERA_WINDOW_STEPS, Settings
+from robobake.schemas.settings import MAX_CAMERA_WINDOW_STEPS, Settings, Window
+from robobake.transforms.source.columns import NUMERIC_KINDS
+
+_SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_EPISODE_RANGE = re.compile(r"\s*(?P<start>[0-9]{0,18})\s*:\s*(?P<stop>[0-9]{0,18})\s*")
+_BEYOND_ANY_EPISODE = 2**63
 
 
 def resolve_settings(settings: Settings, info: Info, folder_name: str) -> Settings:
     """Replace defaults and short names with full keys, in the dataset's order."""
     settings.check()
-    cameras = _choose("--cameras", settings.cameras, info.cameras)
-    features = _choose("--features", settings.features, info.columns)
-    for name in features:
-        if not info.features[name].is_text and not _is_numeric(info.features[name]):
-            raise RobobakeError(
-                f"meta/info.json: the feature {name!r} has the dtype {info.features[name].dtype!r}, which is neither "
-                "a number nor text. Name the others with --features.",
-                "metadata",
-            )
-    windowed = [*cameras, *(name for name in features if not info.features[name].is_text)]
-    windows = {_full_key("--window", name, windowed): window for name, window in settings.windows.items()}
-    if any(len(windows[name].offsets) > MAX_CAMERA_WINDOW_STEPS for name in cameras if name in windows):
-        raise RobobakeError(f"--window: a camera's window may have at most {MAX_CAMERA_WINDOW_STEPS} steps.")
-    name = key_prefix(settings.name or folder_name)
-    return structs.replace(
-        settings, name=name, cameras=cameras, features=features, windows=dict(sorted(windows.items()))
-    )
+    cameras = _choose_keys("--cameras", settings.cameras, info.cameras)
+    features = _choose_keys("--features", settings.features, info.columns)
+    arrays = [name for name in features if not info.features[name].is_text]
+    for name in arrays:
+        _check_numeric(name, info.features[name])
+    windows = _resolve_windows(settings.windows, cameras, arrays)
+    prefix = key_prefix(settings.name or folder_name)
+    return structs.replace(settings, name=prefix, cameras=cameras, features=features, windows=windows)
 
 
-def _is_numeric(feature: Feature) -> bool:
-    try:
-        return feature.dtype.isalnum() and np.dtype(feature.dtype).kind in "biuf"
-    except TypeError:
-        return False
-
-
-def _choose(option: str, wanted: Iterable[str] | None, keys: Sequence[str]) -> tuple[str, ...]:
-    chosen = keys if wanted is None else {_full_key(option, name, keys) for name in wanted}
+def _choose_keys(option: str, wanted: Iterable[str] | None, keys: Sequence[str]) -> tuple[str, ...]:
+    if wanted is None:
+        return tuple(keys)
+    chosen = {_full_key(option, name, keys) for name in wanted}
     return tuple(key for key in keys if key in chosen)
 
 
 def _full_key(option: str, name: str, keys: Sequence[str]) -> str:
-    matches = [name] if name in keys else [key for key in keys if key.endswith(f".{name}")]
+    matches = matching_keys(name, keys)
     if len(matches) > 1:
         raise RobobakeError(f"{option}: {name!r} could be {' or '.join(matches)}. Give the full key.")
     if not matches:
-        names = keys if "." in name else [key.rpartition(".")[2] for key in keys]
-        raise RobobakeError(f"{option}: " + unknown("name", name, names))
+        # Suggest names of the kind that was given, full or short.
+        suggestions = keys if "." in name else [key.rpartition(".")[2] for key in keys]
+        raise RobobakeError(f"{option}: " + unknown("name", name, suggestions))
     return matches[0]
 
 
+def _check_numeric(name: str, feature: Feature) -> None:
+    if not _is_numeric(feature):
+        raise RobobakeError(
+            f"meta/info.json: the feature {name!r} has the dtype {feature.dtype!r}, which is neither "
+            "a number nor text. Name the others with --features.",
+            "metadata",
+        )
+
+
+def _is_numeric(feature: Feature) -> bool:
+    if not feature.dtype.isalnum():  # NumPy would read punctuation as a byte order, a shape or a list of fields
+        return False
+    try:
+        return np.dtype(feature.dtype).kind in NUMERIC_KINDS
+    except TypeError:
+        return False
+
+
+def _resolve_windows(wanted: Mapping[str, Window], cameras: Sequence[str], arrays: Sequence[str]) -> dict[str, Window]:
+    keys = [*cameras, *arrays]
+    windows = {_full_key("--window", name, keys): window for name, window in wanted.items()}
+    for camera in cameras:
+        if camera in windows and len(windows[camera].offsets) > MAX_CAMERA_WINDOW_STEPS:
+            raise RobobakeError(f"--window: a camera's window may have at most {MAX_CAMERA_WINDOW_STEPS} steps.")
+    return dict(sorted(windows.items()))
+
+
 def choose_episodes(listed: list[int], settings: Settings) -> list[int]:
+    """Those of the listed episodes, which ascend, that `--episodes` names. Each of its ranges must hold one."""
     if settings.episodes is None:
         return listed
-    numbers, chosen = np.array(listed), np.zeros(len(listed), bool)
+    indices = np.array(listed)
+    is_chosen = np.zeros(len(listed), bool)
     for start, stop in settings.episodes:
-        if not (inside := (numbers >= start) & (numbers < stop)).any():
+        is_in_range = (indices >= start) & (indices < stop)
+        if not is_in_range.any():
             asked = f"episode {start}" if stop == start + 1 else f"episodes in {start}:{stop}"
             raise RobobakeError(
                 f"--episodes: the dataset has no {asked}. Its episodes run from {listed[0]} to {listed[-1]}."
             )
-        chosen |= inside
-    return list(numbers[chosen].tolist())
+        is_chosen |= is_in_range
+    return list(indices[is_chosen].tolist())
 
 
 def assign_splits(episodes: list[int], info: Info, settings: Settings) -> dict[int, str | None]:
@@ -77,29 +99,45 @@ def assign_splits(episodes: list[int], info: Info, settings: Settings) -> dict[i
         if settings.val:
             raise RobobakeError(f"The dataset declares its own splits ({', '.join(info.splits)}). Leave out --val.")
         return _declared_splits(episodes, info.splits)
-    held_out: set[int] = set()
-    if settings.val:
-        if len(episodes) < 2:
-            raise RobobakeError("--val holds out whole episodes, so it needs at least two.")
-        count = min(max(1, round(settings.val * len(episodes))), len(episodes) - 1)
-        held_out = set(sorted(episodes, key=lambda number: stable_hash(b"val:%d" % number))[:count])
-    return {number: "val" if number in held_out else "train" for number in episodes}
+    held_out = _held_out(episodes, settings.val) if settings.val else set()
+    return {episode: "val" if episode in held_out else "train" for episode in episodes}
 
 
-def _declared_splits(episodes: list[int], declared: dict[str, object]) -> dict[int, str | None]:
-    def refuse(reason: str) -> RobobakeError:
-        return RobobakeError(f"meta/info.json: {reason}. Correct `splits`.", "metadata")
+def _held_out(episodes: list[int], fraction: float) -> set[int]:
+    """At least one episode, and never all. Ranking by a hash picks the same ones on every run."""
+    if len(episodes) < 2:
+        raise RobobakeError("--val holds out whole episodes, so it needs at least two.")
+    wanted = max(1, round(fraction * len(episodes)))
+    count = min(wanted, len(episodes) - 1)
+    ranked = sorted(episodes, key=lambda episode: stable_hash(b"val:%d" % episode))
+    return set(ranked[:count])
 
+
+def _declared_splits(episodes: list[int], declared: Mapping[str, object]) -> dict[int, str | None]:
     splits: dict[int, str | None] = dict.fromkeys(episodes)
     for name, span in declared.items():
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
-            raise refuse(f"the split {name!r} cannot be a folder inside the output; use letters, digits, - and _")
-        if not (bounds := re.fullmatch(r"\s*([0-9]{0,18})\s*:\s*([0-9]{0,18})\s*", str(span))):
-            raise refuse(f'the split {name!r} is {span!r:.40}, not a range of episodes such as "0:100"')
-        start, stop = int(bounds[1] or 0), int(bounds[2] or 2**63)
-        for number in episodes:
-            if start <= number < stop:
-                if splits[number]:
-                    raise refuse(f"episode {number} is in both {splits[number]!r} and {name!r}")
-                splits[number] = name
+        if not _SPLIT_NAME.fullmatch(name):
+            reason = f"the split {name!r} cannot be a folder inside the output; use letters, digits, - and _"
+            raise _splits_error(reason)
+        members = _episode_range(name, span)
+        for episode in episodes:
+            if episode not in members:
+                continue
+            if splits[episode]:
+                raise _splits_error(f"episode {episode} is in both {splits[episode]!r} and {name!r}")
+            splits[episode] = name
     return splits
+
+
+def _episode_range(split: str, span: object) -> range:
+    """Read a span such as "0:100". Either end may be left out."""
+    bounds = _EPISODE_RANGE.fullmatch(str(span))
+    if not bounds:
+        raise _splits_error(f'the split {split!r} is {span!r:.40}, not a range of episodes such as "0:100"')
+    start = int(bounds["start"] or 0)
+    stop = int(bounds["stop"] or _BEYOND_ANY_EPISODE)
+    return range(start, stop)
+
+
+def _splits_error(reason: str) -> RobobakeError:
+    return RobobakeError(f"meta/info.json: {reason}. Correct `splits`.", "metadata")

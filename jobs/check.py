@@ -8,19 +8,33 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import structs
+from msgspec import Struct, structs
 
 from robobake.jobs.arguments import settings_of, storage_options_of
 from robobake.jobs.runners.runner import Runner
 from robobake.jobs.terminal.printing import plural, say, size, table
 from robobake.jobs.terminal.report import describe_findings, describe_problems
 from robobake.recipes import Recipe, load_recipe
+from robobake.schemas.dataset import Feature
 from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.findings import Counts
 from robobake.storage import open_store
 from robobake.transforms.job import Job
 from robobake.transforms.pipeline import Inspect
 from robobake.transforms.render.summary import DatasetSummary
 from robobake.transforms.source import Source, open_source
+
+
+class _Inspection(Struct, frozen=True):
+    """A dataset that could be opened, and what rendering it showed."""
+
+    source: Source
+    job: Job
+    summary: DatasetSummary
+
+    @property
+    def estimated_bytes(self) -> int:
+        return self.summary.findings.counts.samples * sum(self.job.sample_bytes())
 
 
 def inspect(source: Source, recipe: Recipe, runner: Runner, deep: bool = False) -> tuple[Job, DatasetSummary]:
@@ -41,98 +55,124 @@ def inspect(source: Source, recipe: Recipe, runner: Runner, deep: bool = False) 
 
 
 def command(arguments: argparse.Namespace) -> int:
-    problems, recipe, report = [], Recipe(), {}
-    lines: list[str] = []
+    """Report on the recipe and the dataset. A problem with one does not hide those of the other."""
+    problems: list[Problem] = []
+    recipe = Recipe()
+    if arguments.recipe:
+        try:
+            recipe = load_recipe(arguments.recipe)
+        except RobobakeError as error:
+            problems.append(Problem.of(error))
+
+    inspection = None
     try:
-        recipe = load_recipe(arguments.recipe) if arguments.recipe else recipe
-    except RobobakeError as error:
-        problems.append(Problem.of(error))
-    try:
-        source = open_source(arguments.dataset, settings_of(arguments), storage_options_of(arguments))
-        job, found = inspect(source, recipe, Runner(local_workers=arguments.workers), arguments.deep)
-        problems += found.problems
-        report, lines = _report(job, source, found), list(_describe(job, source, found))
+        inspection = _inspect_dataset(arguments, recipe)
+        problems += inspection.summary.problems
     except RobobakeError as error:
         problems.append(Problem.of(error))
 
     if arguments.json:
-        print(msgspec.json.format(msgspec.json.encode({"ok": not problems, "problems": problems, **report})).decode())
-    elif problems:
-        say(
-            "\n".join(
-                [
-                    *lines,
-                    f"\nA build would fail, with {plural(len(problems), 'problem')}:",
-                    *describe_problems(problems),
-                ]
-            ).lstrip()
-        )
+        print(_json_report(inspection, problems))
     else:
-        say(
-            "\n".join(
-                [
-                    *lines,
-                    "\nNo problems."
-                    + (
-                        ""
-                        if arguments.deep or not job.dataset.cameras
-                        else " Pictures were not decoded; --deep does that."
-                    ),
-                ]
-            )
-        )
+        say(_text_report(inspection, problems, arguments.deep))
     return 1 if problems else 0
 
 
-def _estimate(job: Job, found: DatasetSummary) -> int:
-    return found.findings.counts.samples * sum(job.sample_bytes())
+def _inspect_dataset(arguments: argparse.Namespace, recipe: Recipe) -> _Inspection:
+    source = open_source(arguments.dataset, settings_of(arguments), storage_options_of(arguments))
+    job, summary = inspect(source, recipe, Runner(local_workers=arguments.workers), arguments.deep)
+    return _Inspection(source, job, summary)
 
 
-def _report(job: Job, source: Source, found: DatasetSummary) -> dict[str, Any]:
-    info, findings = job.dataset.info, found.findings
-    splits = dict.fromkeys((script.split for script in found.scripts), 0)
-    for script in found.scripts:
-        splits[script.split] += script.samples
+def _json_report(inspection: _Inspection | None, problems: list[Problem]) -> str:
+    report: dict[str, Any] = {"ok": not problems, "problems": problems}
+    if inspection:
+        report |= _dataset_fields(inspection)
+    return msgspec.json.format(msgspec.json.encode(report)).decode()
+
+
+def _dataset_fields(inspection: _Inspection) -> dict[str, Any]:
+    job = inspection.job
+    findings = inspection.summary.findings
     return {
-        "codebase_version": info.codebase_version,
-        "fps": info.fps,
-        "robot_type": info.robot_type,
+        "codebase_version": job.dataset.info.codebase_version,
+        "fps": job.dataset.info.fps,
+        "robot_type": job.dataset.info.robot_type,
         "cameras": list(job.dataset.cameras),
         "features": job.settings.features,
         **structs.asdict(findings.counts),
-        "episodes": len(source.episodes),
-        "splits": splits,
+        "episodes": len(inspection.source.episodes),
+        "splits": _samples_by_split(inspection.summary),
         "mix": findings.mix,
         "notes": findings.notes,
-        "estimated_bytes": _estimate(job, found),
-        "skipped_episodes": found.skipped,
+        "estimated_bytes": inspection.estimated_bytes,
+        "skipped_episodes": inspection.summary.skipped,
     }
 
 
-def _describe(job: Job, source: Source, found: DatasetSummary) -> Iterator[str]:
-    info, counts = job.dataset.info, found.findings.counts
+def _samples_by_split(summary: DatasetSummary) -> dict[str, int]:
+    samples: dict[str, int] = {}
+    for episode in summary.scripts:
+        samples[episode.split] = samples.get(episode.split, 0) + episode.samples
+    return samples
+
+
+def _text_report(inspection: _Inspection | None, problems: list[Problem], deep: bool) -> str:
+    lines: list[str] = []
+    if inspection:
+        lines += _describe_dataset(inspection)
+        lines += _describe_build(inspection)
+    if problems:
+        lines.append(f"\nA build would fail, with {plural(len(problems), 'problem')}:")
+        lines += describe_problems(problems)
+        return "\n".join(lines).lstrip()
+    if inspection and inspection.job.dataset.cameras and not deep:
+        lines.append("\nNo problems. Pictures were not decoded; --deep does that.")
+    else:
+        lines.append("\nNo problems.")
+    return "\n".join(lines)
+
+
+def _describe_dataset(inspection: _Inspection) -> Iterator[str]:
+    job = inspection.job
+    info = job.dataset.info
+    counts = inspection.summary.findings.counts
+    episodes = plural(len(inspection.source.episodes), "episode")
+    frames = plural(counts.frames, "frame")
     yield (
-        f"{job.settings.name}: LeRobot {info.codebase_version}, {plural(len(source.episodes), 'episode')}, "
-        f"{plural(counts.frames, 'frame')} at {info.fps:g} fps, {counts.annotated_frames:,} of them annotated."
+        f"{job.settings.name}: LeRobot {info.codebase_version}, {episodes}, "
+        f"{frames} at {info.fps:g} fps, {counts.annotated_frames:,} of them annotated."
     )
-    rows = [
-        (
-            name,
-            "depth" if it.is_depth else it.dtype,
-            "{} × {}".format(*it.size) if it.is_camera else str(list(it.shape)),
-        )
-        for name, it in job.dataset.features.items()
-    ]
-    if rows:
-        yield "\n" + table([("Feature", "Type", "Shape"), *rows])
-    rows = [(style, "persistent", f"{count:,}") for style, count in counts.persistent_rows.items()]
-    rows += [(style, "events", f"{count:,}") for style, count in counts.event_rows.items()]
-    if rows:
-        yield "\n" + table([("Style", "Column", "Rows"), *rows])
-    if job.recipe.components and counts.samples:
-        held = "The episodes without problems give" if found.problems else "A build would hold"
-        yield f"\n{held} {plural(counts.samples, 'sample')}, about {size(_estimate(job, found))}."
-        yield from describe_findings(found.findings)
-    if found.skipped:
+    feature_rows = [_feature_row(name, feature) for name, feature in job.dataset.features.items()]
+    if feature_rows:
+        yield "\n" + table([("Feature", "Type", "Shape"), *feature_rows])
+    style_rows = list(_style_rows(counts))
+    if style_rows:
+        yield "\n" + table([("Style", "Column", "Rows"), *style_rows])
+
+
+def _feature_row(name: str, feature: Feature) -> list[str]:
+    kind = "depth" if feature.is_depth else feature.dtype
+    if feature.is_camera:
+        width, height = feature.size
+        return [name, kind, f"{width} × {height}"]
+    return [name, kind, str(list(feature.shape))]
+
+
+def _style_rows(counts: Counts) -> Iterator[list[str]]:
+    for style, count in counts.persistent_rows.items():
+        yield [style, "persistent", f"{count:,}"]
+    for style, count in counts.event_rows.items():
+        yield [style, "events", f"{count:,}"]
+
+
+def _describe_build(inspection: _Inspection) -> Iterator[str]:
+    summary = inspection.summary
+    samples = summary.findings.counts.samples
+    if inspection.job.recipe.components and samples:
+        opening = "The episodes without problems give" if summary.problems else "A build would hold"
+        yield f"\n{opening} {plural(samples, 'sample')}, about {size(inspection.estimated_bytes)}."
+        yield from describe_findings(summary.findings)
+    if summary.skipped:
         yield "\nA build would skip:"
-        yield from describe_problems(found.skipped)
+        yield from describe_problems(summary.skipped)

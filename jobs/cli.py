@@ -1,5 +1,6 @@
 """The `robobake` command. Everything heavy is imported after the arguments are parsed, so that help is instant."""
 
+import argparse
 import gc
 import importlib
 import os
@@ -12,7 +13,8 @@ from robobake.jobs.arguments import parse_arguments
 from robobake.jobs.terminal.printing import say
 from robobake.schemas.errors import RobobakeError
 
-_COMMANDS = {
+# Each of these modules has a `command(arguments)` that returns the exit status.
+_COMMAND_MODULES = {
     "build": "robobake.jobs.build",
     "check": "robobake.jobs.check",
     "demo": "robobake.jobs.demo.command",
@@ -20,40 +22,58 @@ _COMMANDS = {
     "recipe": "robobake.jobs.recipe",
     "verify": "robobake.jobs.verify",
 }
+_FAILED = 1
+_INTERRUPTED = 128 + signal.SIGINT.value  # as a shell reports it
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     arguments = parse_arguments(argv)
     try:
-        if hasattr(arguments, "workers"):
-            importlib.import_module("robobake.transforms.workers").warm_up()
-        module = importlib.import_module(_COMMANDS[arguments.command])
-        if not gc.isenabled():
-            gc.freeze()
-            gc.enable()
-        return int(module.command(arguments))
-    except (RobobakeError, FileNotFoundError) as error:
-        vanished = "" if isinstance(error, RobobakeError) else ". It was there a moment ago; run the command again."
-        say(f"robobake: {error}{vanished}", sys.stderr)
-        return 1
+        return _run_command(arguments)
+    except RobobakeError as error:
+        say(f"robobake: {error}", sys.stderr)
+        return _FAILED
+    except FileNotFoundError as error:
+        say(f"robobake: {error}. It was there a moment ago; run the command again.", sys.stderr)
+        return _FAILED
     except KeyboardInterrupt:
-        resume = " Finished work is kept: run the same command to go on." if arguments.command == "build" else ""
-        say(f"\nrobobake: stopped.{resume}", sys.stderr)
-        return 130
+        message = "\nrobobake: stopped."
+        if arguments.command == "build":
+            message += " Finished work is kept: run the same command to go on."
+        say(message, sys.stderr)
+        return _INTERRUPTED
 
 
 def run() -> NoReturn:
+    """The program's entry point: `main`, with the settings that suit a process of its own."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here multiplies matrices
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Searching Beam's modules for garbage, as they load and again at exit, would take a fifth of a short run.
     gc.disable()
-    gc.set_threshold(50_000)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         status = main()
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 1
+        _discard_output()
+        status = _FAILED
     gc.freeze()
     sys.exit(status)
+
+
+def _run_command(arguments: argparse.Namespace) -> int:
+    if hasattr(arguments, "workers"):
+        importlib.import_module("robobake.transforms.workers").warm_up()
+    module = importlib.import_module(_COMMAND_MODULES[arguments.command])
+    if not gc.isenabled():  # `run` paused it for the imports, which are now done
+        gc.freeze()
+        gc.enable()
+    return int(module.command(arguments))
+
+
+def _discard_output() -> None:
+    """Python flushes stdout at exit, which would fail once more on a pipe that is closed."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, sys.stdout.fileno())

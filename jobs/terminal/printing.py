@@ -1,30 +1,51 @@
-"""Printing."""
+"""Printing safely, and the forms that tables, counts and sizes take in print."""
 
 import re
 import sys
 from collections.abc import Sequence
 from typing import TextIO
 
+_CONTROL_CHARACTER = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"  # all but tab and newline
+_COLUMN_GAP = "  "
+_SIZE_UNITS = ("kB", "MB", "GB", "TB")
+_UNIT_RATIO = 1000
+
 
 def say(text: str = "", stream: TextIO | None = None) -> None:
     """Print text that may come from a dataset, so that it cannot steer the terminal."""
     stream = stream or sys.stdout
-    plain = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-    print(plain.encode(encoding := stream.encoding or "utf-8", "backslashreplace").decode(encoding), file=stream)
+    encoding = stream.encoding or "utf-8"
+    harmless = re.sub(_CONTROL_CHARACTER, _escaped, text)
+    printable = harmless.encode(encoding, "backslashreplace").decode(encoding)
+    print(printable, file=stream)
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return repr(character[0]).strip("'")
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Names to the left, and figures to the right."""
-    first, *others = (max(map(len, column)) for column in zip(*rows))
-    return "\n".join("  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], others)]).rstrip() for row in rows)
+    name_width, *figure_widths = (max(map(len, column)) for column in zip(*rows))
+    lines = []
+    for name, *figures in rows:
+        cells = [name.ljust(name_width)]
+        cells += [figure.rjust(width) for figure, width in zip(figures, figure_widths)]
+        line = _COLUMN_GAP + _COLUMN_GAP.join(cells)
+        lines.append(line.rstrip())
+    return "\n".join(lines)
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """A count with its noun: `1 frame`, `1,200 frames`."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def size(count: float) -> str:
-    for unit in ("kB", "MB", "GB", "TB"):
-        if (count := count / 1000) < 1000 or unit == "TB":
+    """A number of bytes in the unit that suits it: `12.3 MB`."""
+    for unit in _SIZE_UNITS:
+        count /= _UNIT_RATIO
+        if count < _UNIT_RATIO or unit == _SIZE_UNITS[-1]:
             break
     return f"{count:,.1f} {unit}"

@@ -20,46 +20,68 @@ from robobake.storage import open_store
 from robobake.transforms.source.metadata import Metadata
 
 _RECIPE = "subtask_mem_vqa_speech"
+_BRANCH_TO_SHOW = "memory_update"
 _EPISODES = 6
+_CHOOSE_ANOTHER_FOLDER = "Choose another folder: robobake demo FOLDER"
 
 
 def command(arguments: argparse.Namespace) -> int:
+    """Record the dataset unless it is there already, build it, and show a sample and what to try next."""
     folder = Path(arguments.folder).expanduser()
-    dataset, out = folder / "dataset", folder / "shards"
-    _make_dataset(dataset)
+    dataset = folder / "dataset"
+    out = folder / "shards"
+    if not dataset.exists():
+        _record_dataset(dataset)
+    elif not _is_demo_dataset(dataset):
+        raise RobobakeError(f"{dataset} exists, and is not the demo's. {_CHOOSE_ANOTHER_FOLDER}")
     say(f"{dataset} is a LeRobot dataset of {_EPISODES} annotated episodes, with two cameras.\n")
-    started = time.monotonic()
-    result = build(
-        dataset, out, _RECIPE, Settings(name="demo"), overwrite=True, runner=Runner(local_workers=arguments.workers)
-    )
-    say("\n".join(summary(result, str(out), time.monotonic() - started)))
-    sample = examples.from_build(open_store(out)).samples["memory_update"][-1]
-    say("\nA sample of " + "\n".join(describe_sample(sample.fields)))
-    program = os.environ.get("ROBOBAKE_COMMAND", "robobake")
-    say("\nTry next:")
-    for words in (
-        ["preview", out, "--output", folder / "preview.html"],
-        ["check", dataset, "--recipe", "subtask_mem"],
-        ["build", dataset, folder / "chunks", "--recipe", "subtask", "--window", "action=0:16", "--reuse-images", out],
-    ):
-        say(f"  {program} {shlex.join(map(str, words))}")
+    _build_shards(dataset, out, arguments.workers)
+    _show_sample(out)
+    _suggest_commands(folder, dataset, out)
     return 0
 
 
-def _make_dataset(dataset: Path) -> None:
-    if dataset.exists():
-        if (
-            not (dataset / "meta/info.json").exists()
-            or Metadata(open_store(dataset)).info().robot_type != scene.RIG.robot_type
-        ):
-            raise RobobakeError(f"{dataset} exists, and is not the demo's. Choose another folder: robobake demo FOLDER")
-        return
+def _is_demo_dataset(dataset: Path) -> bool:
+    if not (dataset / "meta/info.json").exists():
+        return False
+    info = Metadata(open_store(dataset)).info()
+    return info.robot_type == scene.RIG.robot_type
+
+
+def _record_dataset(dataset: Path) -> None:
+    """Record under another name first, so that a run that is stopped leaves no half of a dataset."""
+    takes = (scene.stage(number) for number in range(_EPISODES))
     try:
         dataset.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=dataset.parent) as scratch:
-            record(partial := Path(scratch, "dataset"), scene.RIG, map(scene.stage, range(_EPISODES)))
-            partial.rename(dataset)
+            unfinished = Path(scratch, "dataset")
+            record(unfinished, scene.RIG, takes)
+            unfinished.rename(dataset)
     except OSError as error:
-        raise RobobakeError(
-            f"Cannot write {dataset}: {error.strerror}. Choose another folder: robobake demo FOLDER"
-        ) from None
+        raise RobobakeError(f"Cannot write {dataset}: {error.strerror}. {_CHOOSE_ANOTHER_FOLDER}") from None
+
+
+def _build_shards(dataset: Path, out: Path, workers: int | None) -> None:
+    started = time.monotonic()
+    runner = Runner(local_workers=workers)
+    result = build(dataset, out, _RECIPE, Settings(name="demo"), overwrite=True, runner=runner)
+    seconds = time.monotonic() - started
+    say("\n".join(summary(result, str(out), seconds)))
+
+
+def _show_sample(out: Path) -> None:
+    preview = examples.from_build(open_store(out))
+    sample = preview.samples[_BRANCH_TO_SHOW][-1]
+    say("\nA sample of " + "\n".join(describe_sample(sample.fields)))
+
+
+def _suggest_commands(folder: Path, dataset: Path, out: Path) -> None:
+    program = os.environ.get("ROBOBAKE_COMMAND", "robobake")
+    suggestions: list[list[object]] = [
+        ["preview", out, "--output", folder / "preview.html"],
+        ["check", dataset, "--recipe", "subtask_mem"],
+        ["build", dataset, folder / "chunks", "--recipe", "subtask", "--window", "action=0:16", "--reuse-images", out],
+    ]
+    say("\nTry next:")
+    for words in suggestions:
+        say(f"  {program} {shlex.join(map(str, words))}")

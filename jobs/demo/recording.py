@@ -2,10 +2,10 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import av
 import numpy as np
@@ -18,27 +18,49 @@ from robobake.schemas.language import DEFAULT_TOOLS, EVENTS, PERSISTENT
 
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-_TEXTS = [(name, pa.string()) for name in ("role", "content", "style", "camera")]
-_CALLS = ("tool_calls", pa.list_(pa.json_()))
-_LANGUAGE = {
-    PERSISTENT: pa.list_(pa.struct([*_TEXTS[:3], ("timestamp", pa.float32()), _TEXTS[3], _CALLS])),
-    EVENTS: pa.list_(pa.struct([*_TEXTS, _CALLS])),
+_EPISODES_PATH = "meta/episodes/chunk-000/file-000.parquet"
+_RGB_CHANNELS = 3
+# LeRobot reads the table of tasks with pandas, and expects the text to be its index.
+_TASKS_PANDAS_METADATA = {
+    "index_columns": ["task"],
+    "columns": [
+        {"name": "task", "field_name": "task", "pandas_type": "unicode", "numpy_type": "object", "metadata": None}
+    ],
+    "column_indexes": [],
 }
+
+
+class Annotation(TypedDict):
+    """A row of a language column, as PyArrow takes it. Only a persistent row has a timestamp."""
+
+    role: str
+    content: NotRequired[str]
+    style: NotRequired[str]
+    timestamp: NotRequired[float]
+    camera: NotRequired[str]
+    tool_calls: NotRequired[list[str]]  # each as JSON
 
 
 class Take(Struct, frozen=True):
     """One episode to record."""
 
     task: str
-    arrays: dict[str, NDArray[np.float32]]
-    persistent: list[dict[str, Any]]
-    events: dict[int, list[dict[str, Any]]]  # by frame
+    arrays: dict[str, NDArray[np.float32]]  # by feature, with a row for each frame
+    persistent: list[Annotation]
+    events: dict[int, list[Annotation]]  # by frame
     picture: Callable[[str, int], NDArray[np.uint8]]  # RGB, from a camera and a frame
+
+    @property
+    def frames(self) -> int:
+        """The episode's length."""
+        return len(self.arrays["action"])
 
 
 class Rig(Struct, frozen=True):
+    """The robot and its cameras, and how their video is encoded."""
+
     cameras: tuple[str, ...]
-    size: tuple[int, int]
+    size: tuple[int, int]  # width, height
     fps: int
     robot_type: str
     codec: str = "libx264"
@@ -48,115 +70,158 @@ class Rig(Struct, frozen=True):
 
 
 def record(root: Path, rig: Rig, takes: Iterable[Take]) -> None:
-    tasks: dict[str, int] = {}
-    episodes: list[dict[str, Any]] = []
-    frames = 0
+    """Write one or more episodes as a dataset at `root`, with one data file and one video for each camera."""
+    task_indices: dict[str, int] = {}
+    episode_rows: list[dict[str, Any]] = []
+    total_frames = 0
     with contextlib.ExitStack() as stack:
         streams = {camera: _open_video(stack, root, rig, camera) for camera in rig.cameras}
         writer = None
-        for number, take in enumerate(takes):
-            table = _table(take, rig.fps, number, frames, tasks.setdefault(take.task, len(tasks)))
-            writer = writer or stack.enter_context(pq.ParquetWriter(_path(root, _DATA_PATH), table.schema))
+        for episode, take in enumerate(takes):
+            task_index = task_indices.setdefault(take.task, len(task_indices))
+            table = _frame_table(take, rig.fps, episode, first_index=total_frames, task_index=task_index)
+            if writer is None:
+                writer = stack.enter_context(pq.ParquetWriter(_prepare_path(root, _DATA_PATH), table.schema))
             writer.write_table(table)
             for camera, stream in streams.items():
-                for frame in range(len(table)):
-                    stream.container.mux(
-                        stream.encode(av.VideoFrame.from_ndarray(take.picture(camera, frame), "rgb24"))
-                    )
-            episodes.append(_episode(rig, take, number, frames, frames := frames + len(table)))
+                _film(stream, take, camera)
+            episode_rows.append(_episode_row(rig, take, episode, first_index=total_frames))
+            total_frames += take.frames
         for stream in streams.values():
-            stream.container.mux(stream.encode())
-    pq.write_table(pa.Table.from_pylist(episodes), _path(root, "meta/episodes/chunk-000/file-000.parquet"))
-    # LeRobot reads this table with pandas, and expects the text to be its index.
-    pandas = {
-        "index_columns": ["task"],
-        "columns": [
-            {"name": "task", "field_name": "task", "pandas_type": "unicode", "numpy_type": "object", "metadata": None}
-        ],
-        "column_indexes": [],
-    }
-    table = pa.table({"task_index": list(tasks.values()), "task": list(tasks)}, metadata={"pandas": json.dumps(pandas)})
-    pq.write_table(table, root / "meta/tasks.parquet")
-    info = {
-        "codebase_version": "v3.0",
-        "robot_type": rig.robot_type,
-        "fps": rig.fps,
-        "total_episodes": len(episodes),
-        "total_frames": frames,
-        "total_tasks": len(tasks),
-        "splits": {"train": f"0:{len(episodes)}"},
-        "data_path": _DATA_PATH,
-        "video_path": _VIDEO_PATH,
-        "features": _features(rig, take),
-        "tools": DEFAULT_TOOLS,
-    }
-    (root / "meta/info.json").write_text(json.dumps(info, indent=2))
+            stream.container.mux(stream.encode())  # the frames that the encoder still holds
+
+    pq.write_table(pa.Table.from_pylist(episode_rows), _prepare_path(root, _EPISODES_PATH))
+    _write_tasks(root, task_indices)
+    _write_info(root, rig, take, episodes=len(episode_rows), frames=total_frames, tasks=len(task_indices))
 
 
-def _path(root: Path, template: str, camera: str = "") -> Path:
+def _prepare_path(root: Path, template: str, camera: str = "") -> Path:
+    """The first file that a template names, with its folder made."""
     path = root / template.format(chunk_index=0, file_index=0, video_key=camera)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 
 
 def _open_video(stack: contextlib.ExitStack, root: Path, rig: Rig, camera: str) -> Any:
-    container = stack.enter_context(
-        av.open(str(_path(root, _VIDEO_PATH, camera)), "w", options={"movflags": "faststart"})
-    )
-    stream: Any = container.add_stream(
-        rig.codec, Fraction(rig.fps), {"preset": rig.preset, "crf": str(rig.crf), "g": str(rig.keyframe_gap)}
-    )
-    (stream.width, stream.height), stream.pix_fmt = rig.size, "yuv420p"
+    path = _prepare_path(root, _VIDEO_PATH, camera)
+    container = stack.enter_context(av.open(str(path), "w", options={"movflags": "faststart"}))
+    encoder_options = {"preset": rig.preset, "crf": str(rig.crf), "g": str(rig.keyframe_gap)}
+    stream: Any = container.add_stream(rig.codec, Fraction(rig.fps), encoder_options)
+    stream.width, stream.height = rig.size
+    stream.pix_fmt = "yuv420p"
     return stream
 
 
-def _table(take: Take, fps: int, episode: int, first: int, task: int) -> pa.Table:
-    frames = np.arange(len(take.arrays["action"]))
+def _film(stream: Any, take: Take, camera: str) -> None:
+    for frame in range(take.frames):
+        picture = av.VideoFrame.from_ndarray(take.picture(camera, frame), "rgb24")
+        stream.container.mux(stream.encode(picture))
 
-    def rows(lists: list[list[dict[str, Any]]], column: str) -> pa.Array:
-        plain = pa.list_(
-            pa.struct(
-                [
-                    it if it.name != "tool_calls" else (it.name, pa.list_(pa.string()))
-                    for it in _LANGUAGE[column].value_type
-                ]
-            )
-        )
-        return pa.array(lists, plain).cast(_LANGUAGE[column])
 
-    return pa.table(
-        {
-            **{name: pa.FixedSizeListArray.from_arrays(it.ravel(), it.shape[1]) for name, it in take.arrays.items()},
-            "timestamp": (frames / fps).astype(np.float32),
-            "frame_index": frames,
-            "episode_index": np.full(len(frames), episode),
-            "index": first + frames,
-            "task_index": np.full(len(frames), task),
-            PERSISTENT: rows([take.persistent], PERSISTENT).take(np.zeros_like(frames)),
-            EVENTS: rows([take.events.get(frame, []) for frame in frames.tolist()], EVENTS),
+def _frame_table(take: Take, fps: int, episode: int, first_index: int, task_index: int) -> pa.Table:
+    """An episode's rows of the data file."""
+    frames = np.arange(take.frames)
+    persistent_once = _language_column([take.persistent], timed=True)
+    events = [take.events.get(frame, []) for frame in range(take.frames)]
+    columns = {name: _vector_column(values) for name, values in take.arrays.items()}
+    columns |= {
+        "timestamp": (frames / fps).astype(np.float32),
+        "frame_index": frames,
+        "episode_index": np.full(take.frames, episode),
+        "index": first_index + frames,
+        "task_index": np.full(take.frames, task_index),
+        PERSISTENT: persistent_once.take(np.zeros_like(frames)),  # the same list on every frame
+        EVENTS: _language_column(events, timed=False),
+    }
+    return pa.table(columns)
+
+
+def _vector_column(values: NDArray[np.float32]) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+
+
+def _language_column(lists: list[list[Annotation]], timed: bool) -> pa.Array:
+    # PyArrow cannot make nested JSON values from Python's, so they are made as text and then cast.
+    as_text = pa.array(lists, _language_type(timed, call_type=pa.string()))
+    return as_text.cast(_language_type(timed, call_type=pa.json_()))
+
+
+def _language_type(timed: bool, call_type: pa.DataType) -> pa.DataType:
+    fields = [("role", pa.string()), ("content", pa.string()), ("style", pa.string())]
+    if timed:
+        fields.append(("timestamp", pa.float32()))
+    fields += [("camera", pa.string()), ("tool_calls", pa.list_(call_type))]
+    return pa.list_(pa.struct(fields))
+
+
+def _episode_row(rig: Rig, take: Take, episode: int, first_index: int) -> dict[str, Any]:
+    """An episode's row of `meta/episodes`, which says where its frames and its video are."""
+    stop_index = first_index + take.frames
+    row = {
+        "episode_index": episode,
+        "tasks": [take.task],
+        "length": take.frames,
+        "dataset_from_index": first_index,
+        "dataset_to_index": stop_index,
+        "data/chunk_index": 0,
+        "data/file_index": 0,
+        "meta/episodes/chunk_index": 0,
+        "meta/episodes/file_index": 0,
+    }
+    for camera in rig.cameras:
+        row |= {
+            f"videos/{camera}/chunk_index": 0,
+            f"videos/{camera}/file_index": 0,
+            f"videos/{camera}/from_timestamp": first_index / rig.fps,
+            f"videos/{camera}/to_timestamp": stop_index / rig.fps,
         }
-    )
+    return row
 
 
-def _episode(rig: Rig, take: Take, number: int, first: int, stop: int) -> dict[str, Any]:
-    record = {"episode_index": number, "tasks": [take.task], "length": stop - first}
-    record |= {"dataset_from_index": first, "dataset_to_index": stop}
-    for folder in ("data", "meta/episodes", *(f"videos/{camera}" for camera in rig.cameras)):
-        record |= {f"{folder}/chunk_index": 0, f"{folder}/file_index": 0}
-        if folder.startswith("videos/"):
-            record |= {f"{folder}/from_timestamp": first / rig.fps, f"{folder}/to_timestamp": stop / rig.fps}
-    return record
+def _write_tasks(root: Path, task_indices: Mapping[str, int]) -> None:
+    columns = {"task_index": list(task_indices.values()), "task": list(task_indices)}
+    table = pa.table(columns, metadata={"pandas": json.dumps(_TASKS_PANDAS_METADATA)})
+    pq.write_table(table, root / "meta/tasks.parquet")
+
+
+def _write_info(root: Path, rig: Rig, any_take: Take, *, episodes: int, frames: int, tasks: int) -> None:
+    info = {
+        "codebase_version": "v3.0",
+        "robot_type": rig.robot_type,
+        "fps": rig.fps,
+        "total_episodes": episodes,
+        "total_frames": frames,
+        "total_tasks": tasks,
+        "splits": {"train": f"0:{episodes}"},
+        "data_path": _DATA_PATH,
+        "video_path": _VIDEO_PATH,
+        "features": _features(rig, any_take),
+        "tools": DEFAULT_TOOLS,
+    }
+    (root / "meta/info.json").write_text(json.dumps(info, indent=2))
 
 
 def _features(rig: Rig, take: Take) -> dict[str, Any]:
-    def feature(dtype: str, *shape: int) -> dict[str, Any]:
-        return {"dtype": dtype, "shape": shape or [1], "names": None}
+    features = {name: _column_feature("float32", values.shape[1]) for name, values in take.arrays.items()}
+    for camera in rig.cameras:
+        features[camera] = _video_feature(rig)
+    features["timestamp"] = _column_feature("float32")
+    for name in ("frame_index", "episode_index", "index", "task_index"):
+        features[name] = _column_feature("int64")
+    for name in (PERSISTENT, EVENTS):
+        features[name] = _column_feature("language")
+    return features
 
-    video = {"names": ["height", "width", "channels"], "info": {"video.fps": rig.fps, "video.g": rig.keyframe_gap}}
+
+def _column_feature(dtype: str, length: int = 1) -> dict[str, Any]:
+    return {"dtype": dtype, "shape": [length], "names": None}
+
+
+def _video_feature(rig: Rig) -> dict[str, Any]:
+    width, height = rig.size
     return {
-        **{name: feature("float32", values.shape[1]) for name, values in take.arrays.items()},
-        **{camera: feature("video", *rig.size[::-1], 3) | video for camera in rig.cameras},
-        "timestamp": feature("float32"),
-        **{name: feature("int64") for name in ("frame_index", "episode_index", "index", "task_index")},
-        **{name: feature("language") for name in _LANGUAGE},
+        "dtype": "video",
+        "shape": [height, width, _RGB_CHANNELS],
+        "names": ["height", "width", "channels"],
+        "info": {"video.fps": rig.fps, "video.g": rig.keyframe_gap},
     }

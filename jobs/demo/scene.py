@@ -1,106 +1,176 @@
 """The demo's story: a gripper puts a cube in a bowl, seen by two cameras and annotated in every common style."""
 
 import json
-from typing import Any
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
 
-from robobake.jobs.demo.recording import Rig, Take
+from robobake.jobs.demo.drawing import CUBE_HALF_HEIGHT, TABLE_TOP, Gripper, View, cube_box, draw_scene
+from robobake.jobs.demo.recording import Annotation, Rig, Take
 
-FRONT, WRIST = "observation.images.front", "observation.images.wrist"
+FRONT = "observation.images.front"
+WRIST = "observation.images.wrist"
 RIG = Rig((FRONT, WRIST), size=(320, 240), fps=15, robot_type="robobake-demo")
 
 _COLOURS = {"red": "#d9453b", "green": "#3aa35a", "yellow": "#e8b923", "purple": "#8a55c9"}
-_TABLE, _CUBE = 0.78, 0.05  # the table's height and half a cube's width, as fractions of the front view
-_WRIST_VIEW = 0.5  # the share of the front view that the wrist camera sees
+
+# Places and lengths are fractions of the front view, from its top left corner.
+_FRONT_VIEW = View(x=0.5, y=0.5, span=1.0)
+_WRIST_SPAN = 0.5
+_CUBE_X_RANGE = (0.15, 0.4)
+_BOWL_X_RANGE = (0.62, 0.82)
+_HOME = Gripper(x=0.5, y=0.2, opening=1)
+_ON_TABLE_Y = TABLE_TOP - CUBE_HALF_HEIGHT
+_IN_BOWL_Y = _ON_TABLE_Y - 0.03
+_CARRYING_Y = 0.35
+_WITHDRAWN_Y = 0.25
+
+# In frames.
+_FIRST_FRONT_QUESTION = 7
+_FIRST_WRIST_QUESTION_LEAD = 3  # before the cube is lifted
+_BETWEEN_QUESTIONS = 15
+_INTERJECTION_DELAY = 3  # after the carrying starts
+
+_ANSWER_DECIMALS = 3
+
+
+class _Schedule(NamedTuple):
+    """The frame on which each subtask starts, and then the episode's length."""
+
+    reach: int
+    lift: int
+    carry: int
+    lower: int
+    let_go: int
+    end: int
+
+
+class _Story(Struct, frozen=True):
+    """What happens in one episode."""
+
+    colour: str
+    bowl_x: float
+    schedule: _Schedule
+    gripper_path: NDArray[np.float32]  # x, y and opening on each frame, and on one more for the last action
+    cube_path: NDArray[np.float32]  # x and y on each frame
+
+    @property
+    def cube_name(self) -> str:
+        return f"{self.colour} cube"
+
+    def picture(self, camera: str, frame: int) -> NDArray[np.uint8]:
+        gripper = Gripper(*self.gripper_path[frame].tolist())
+        cube = cube_box(*self.cube_path[frame].tolist())
+        view = _FRONT_VIEW if camera == FRONT else View(gripper.x, gripper.y, _WRIST_SPAN)
+        return draw_scene(RIG.size, view, gripper, cube, _COLOURS[self.colour], self.bowl_x)
 
 
 def stage(number: int, frames: int = 90) -> Take:
+    """An episode to record. Its number decides the cube's colour, and where the cube and the bowl stand."""
+    story = _make_story(number, frames)
+    return Take(
+        task=f"Put the {story.cube_name} in the bowl",
+        arrays={"observation.state": story.gripper_path[:-1], "action": story.gripper_path[1:]},
+        persistent=_persistent_rows(story),
+        events=_events(story),
+        picture=story.picture,
+    )
+
+
+def _make_story(number: int, frames: int) -> _Story:
     random = np.random.default_rng(number)
+    cube_x = random.uniform(*_CUBE_X_RANGE)
+    bowl_x = random.uniform(*_BOWL_X_RANGE)
     colour = list(_COLOURS)[number % len(_COLOURS)]
-    thing, start, bowl = f"the {colour} cube", random.uniform(0.15, 0.4), random.uniform(0.62, 0.82)
-    steps = [
-        f"reach for {thing}",
-        f"lift {thing}",
+    even_steps = np.linspace(0, frames, len(_Schedule._fields))
+    schedule = _Schedule(*even_steps.round().astype(int).tolist())
+    gripper_path = _gripper_path(schedule, cube_x, bowl_x)
+    # The cube moves with the gripper from the lift until it is let go, and lies still before and after.
+    held_frames = np.arange(frames).clip(schedule.lift, schedule.let_go)
+    return _Story(colour, bowl_x, schedule, gripper_path, cube_path=gripper_path[held_frames, :2])
+
+
+def _gripper_path(schedule: _Schedule, cube_x: float, bowl_x: float) -> NDArray[np.float32]:
+    """Straight lines through a waypoint for each frame of the schedule."""
+    waypoints = [
+        _HOME,
+        Gripper(cube_x, _ON_TABLE_Y, opening=0),
+        Gripper(cube_x, _CARRYING_Y, opening=0),
+        Gripper(bowl_x, _CARRYING_Y, opening=0),
+        Gripper(bowl_x, _IN_BOWL_Y, opening=0),
+        Gripper(bowl_x, _WITHDRAWN_Y, opening=1),
+    ]
+    frames = np.arange(schedule.end + 1)
+    columns = [np.interp(frames, schedule, values) for values in zip(*waypoints)]
+    return np.stack(columns, axis=1).astype(np.float32)
+
+
+def _persistent_rows(story: _Story) -> list[Annotation]:
+    """Two rephrasings of the task, then each subtask with a memory of those before it."""
+    cube = f"the {story.cube_name}"
+    rows = [
+        _persistent_row("task_aug", 0, f"Move {cube} to the bowl", role="user"),
+        _persistent_row("task_aug", 0, f"Tidy {cube} away", role="user"),
+    ]
+    subtasks = [
+        f"reach for {cube}",
+        f"lift {cube}",
         "carry it to the bowl",
         "lower it into the bowl",
         "let go and move away",
     ]
-    starts = np.linspace(0, frames, len(steps) + 1).round().astype(int).tolist()
-    rest = _TABLE - _CUBE
-    waypoints = [
-        (0.5, 0.2, 1),
-        (start, rest, 0),
-        (start, 0.35, 0),
-        (bowl, 0.35, 0),
-        (bowl, rest - 0.03, 0),
-        (bowl, 0.25, 1),
-    ]
-    path = np.stack([np.interp(np.arange(frames + 1), starts, axis) for axis in zip(*waypoints)], 1).astype(np.float32)
-    cube = path[np.arange(frames).clip(starts[1], starts[4]), :2]
-
-    def lasting(style: str, frame: int, content: str, role: str = "assistant") -> dict[str, Any]:
-        return {"role": role, "content": content, "style": style, "timestamp": frame / RIG.fps}
-
-    persistent = [lasting("task_aug", 0, text, "user") for text in (f"Move {thing} to the bowl", f"Tidy {thing} away")]
-    for done, (step, frame) in enumerate(zip(steps, starts)):
-        persistent.append(lasting("subtask", frame, step))
+    done: list[str] = []
+    for subtask, frame in zip(subtasks, story.schedule):
+        rows.append(_persistent_row("subtask", frame, subtask))
         if done:
-            persistent.append(lasting("memory", frame, f"Done so far: {'; '.join(steps[:done])}."))
-
-    events = {
-        0: [_say("On it.")],
-        starts[2] + 3: [
-            {"role": "user", "content": "Gently, please!", "style": "interjection"},
-            _say("I'll slow down."),
-        ],
-    }
-    for frame in range(7, frames, 15):
-        x, y = cube[frame].tolist()
-        box = [round(it, 3) for it in (x - _CUBE * 0.75, y - _CUBE, x + _CUBE * 0.75, y + _CUBE)]
-        answer = {"detections": [{"label": f"{colour} cube", "bbox_format": "xyxy", "bbox": box}]}
-        events.setdefault(frame, []).extend(_ask(FRONT, f"Where is {thing}?", answer))
-    for frame in range(starts[1] - 3, starts[4], 15):
-        point = [round(it, 3) for it in ((cube[frame] - path[frame, :2]) / _WRIST_VIEW + 0.5).clip(0, 1).tolist()]
-        answer = {"label": f"{colour} cube", "point_format": "xy", "point": point}  # type: ignore[dict-item]
-        events.setdefault(frame, []).extend(_ask(WRIST, f"Point to {thing}.", answer))
-
-    def picture(camera: str, frame: int) -> NDArray[np.uint8]:
-        centre, span = ((0.5, 0.5), 1.0) if camera == FRONT else (path[frame, :2].tolist(), _WRIST_VIEW)
-        return _draw(centre, span, path[frame].tolist(), cube[frame].tolist(), bowl, _COLOURS[colour])
-
-    arrays = {"observation.state": path[:-1], "action": path[1:]}
-    return Take(f"Put {thing} in the bowl", arrays, persistent, events, picture)
+            rows.append(_persistent_row("memory", frame, f"Done so far: {'; '.join(done)}."))
+        done.append(subtask)
+    return rows
 
 
-def _say(text: str) -> dict[str, Any]:
+def _persistent_row(style: str, frame: int, content: str, role: str = "assistant") -> Annotation:
+    return Annotation(role=role, content=content, style=style, timestamp=frame / RIG.fps)
+
+
+def _events(story: _Story) -> dict[int, list[Annotation]]:
+    """Speech, an interjection, and questions about each camera's picture, by frame."""
+    schedule = story.schedule
+    events: defaultdict[int, list[Annotation]] = defaultdict(list)
+    events[schedule.reach].append(_speech("On it."))
+    interjection = Annotation(role="user", content="Gently, please!", style="interjection")
+    events[schedule.carry + _INTERJECTION_DELAY] += [interjection, _speech("I'll slow down.")]
+    for frame in range(_FIRST_FRONT_QUESTION, schedule.end, _BETWEEN_QUESTIONS):
+        events[frame] += _box_question(story, frame)
+    for frame in range(schedule.lift - _FIRST_WRIST_QUESTION_LEAD, schedule.let_go, _BETWEEN_QUESTIONS):
+        events[frame] += _point_question(story, frame)
+    return dict(events)
+
+
+def _speech(text: str) -> Annotation:
     call = {"type": "function", "function": {"name": "say", "arguments": {"text": text}}}
-    return {"role": "assistant", "tool_calls": [json.dumps(call)]}
+    return Annotation(role="assistant", tool_calls=[json.dumps(call)])
 
 
-def _ask(camera: str, question: str, answer: object) -> list[dict[str, Any]]:
-    turns = {"user": question, "assistant": json.dumps(answer)}
-    return [{"role": role, "content": content, "style": "vqa", "camera": camera} for role, content in turns.items()]
+def _box_question(story: _Story, frame: int) -> list[Annotation]:
+    cube = cube_box(*story.cube_path[frame].tolist())
+    box = [round(edge, _ANSWER_DECIMALS) for edge in cube]
+    detection = {"label": story.cube_name, "bbox_format": "xyxy", "bbox": box}
+    return _vqa(FRONT, f"Where is the {story.cube_name}?", {"detections": [detection]})
 
 
-def _draw(
-    centre: Any, span: float, gripper: list[float], cube: list[float], bowl: float, colour: str
-) -> NDArray[np.uint8]:
-    image = Image.new("RGB", RIG.size, "#dfe6ee")
-    draw = ImageDraw.Draw(image)
+def _point_question(story: _Story, frame: int) -> list[Annotation]:
+    from_gripper = story.cube_path[frame] - story.gripper_path[frame, :2]
+    in_picture = (from_gripper / _WRIST_SPAN + 0.5).clip(0, 1)  # the gripper is in the middle
+    point = [round(coordinate, _ANSWER_DECIMALS) for coordinate in in_picture.tolist()]
+    answer = {"label": story.cube_name, "point_format": "xy", "point": point}
+    return _vqa(WRIST, f"Point to the {story.cube_name}.", answer)
 
-    def box(*edges: float) -> list[float]:
-        return [((edge - centre[axis % 2]) / span + 0.5) * RIG.size[axis % 2] for axis, edge in enumerate(edges)]
 
-    (x, y, opening), width = gripper, _CUBE * 0.75
-    draw.rectangle(box(-1, _TABLE, 2, 2), "#b98d5e")
-    draw.rectangle(box(cube[0] - width, cube[1] - _CUBE, cube[0] + width, cube[1] + _CUBE), colour)
-    draw.pieslice(box(bowl - 0.11, _TABLE - 0.18, bowl + 0.11, _TABLE + 0.02), 0, 180, "#3f74c9")
-    reach = width + 0.03 * opening
-    draw.rectangle(box(x - 0.015, -1, x + 0.015, y - 0.09), "#7c8591")
-    draw.rectangle(box(x - reach - 0.015, y - 0.1, x + reach + 0.015, y - 0.07), "#3c434d")
-    for left in (x - reach - 0.015, x + reach):
-        draw.rectangle(box(left, y - 0.1, left + 0.015, y + 0.02), "#3c434d")
-    return np.asarray(image)
+def _vqa(camera: str, question: str, answer: object) -> list[Annotation]:
+    return [
+        Annotation(role="user", content=question, style="vqa", camera=camera),
+        Annotation(role="assistant", content=json.dumps(answer), style="vqa", camera=camera),
+    ]

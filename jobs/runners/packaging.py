@@ -5,34 +5,30 @@ import hashlib
 import os
 import re
 import zipfile
+from collections.abc import Iterable, Mapping
 from importlib import metadata, resources
 from pathlib import Path
 
-from robobake.storage.store import EXTRAS
-from robobake.transforms.job import LIBRARIES, Job
+from robobake.storage import EXTRAS, Store
+from robobake.transforms.job import LIBRARIES
 
-_PACKAGES = ("schemas", "recipes", "storage", "transforms")
+_WORKER_PACKAGES = ("schemas", "recipes", "storage", "transforms")
+_PACKED_SUFFIXES = (".py", ".yaml")
 # Workers' images bring their own Beam, and they neither talk to the user nor load shards.
 _DRIVER_ONLY = ("apache-beam", "jinja2", "tqdm", "webdataset")
+_WHEEL_FILE = b"Wheel-Version: 1.0\nGenerator: robobake\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def write_wheel(folder: str, job: Job) -> str:
+def write_wheel(folder: str, stores: Iterable[Store]) -> str:
+    """Write the wheel into `folder`, and return its path. It requires what a worker needs to reach `stores`."""
     version = LIBRARIES["robobake"]
-    files = {
-        f"robobake/{package}/{path.relative_to(root)}": path.read_bytes()
-        for package in _PACKAGES
-        for root in [Path(str(resources.files(f"robobake.{package}")))]
-        for path in sorted(root.rglob("*"))
-        if path.suffix in (".py", ".yaml")
-    }
-    info = f"robobake-{version}.dist-info"
-    headers = ["Metadata-Version: 2.1", "Name: robobake", f"Version: {version}"]
-    files[f"{info}/METADATA"] = "\n".join(
-        [*headers, *(f"Requires-Dist: {it}" for it in _requirements(job)), ""]
-    ).encode()
-    files[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: robobake\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    record = [f"{name},sha256={_hash(data)},{len(data)}" for name, data in files.items()]
-    files[f"{info}/RECORD"] = "\n".join([*record, f"{info}/RECORD,,", ""]).encode()
+    dist_info = f"robobake-{version}.dist-info"
+    record_name = f"{dist_info}/RECORD"
+    files = _package_files()
+    files[f"{dist_info}/METADATA"] = _metadata_file(version, _requirements(stores))
+    files[f"{dist_info}/WHEEL"] = _WHEEL_FILE
+    files[record_name] = _record_file(files, record_name)
+
     path = os.path.join(folder, f"robobake-{version}-py3-none-any.whl")
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
         for name, data in files.items():
@@ -40,16 +36,47 @@ def write_wheel(folder: str, job: Job) -> str:
     return path
 
 
-def _requirements(job: Job) -> list[str]:
+def _package_files() -> dict[str, bytes]:
+    """The code and the bundled recipes, by their names in the wheel."""
+    files = {}
+    for package in _WORKER_PACKAGES:
+        root = Path(str(resources.files(f"robobake.{package}")))
+        for path in sorted(root.rglob("*")):
+            if path.suffix in _PACKED_SUFFIXES:
+                files[f"robobake/{package}/{path.relative_to(root)}"] = path.read_bytes()
+    return files
+
+
+def _requirements(stores: Iterable[Store]) -> list[str]:
     """The driver's own versions, since other versions of a codec would write other bytes."""
-    extras = {EXTRAS.get(store.url.partition("://")[0]) for store in job.stores}
+    protocols = {store.url.partition("://")[0] for store in stores}
+    extras = {EXTRAS.get(protocol) for protocol in protocols}
     names = set()
     for requirement in metadata.requires("robobake") or ():
-        extra = re.search(r"extra == .(\w+)", requirement)
-        if not extra or extra[1] in extras:
-            names.add(re.split(r"[^\w-]", requirement)[0])
+        name = re.split(r"[^\w-]", requirement)[0]
+        only_for_extra = re.search(r"extra == .(\w+)", requirement)
+        if not only_for_extra or only_for_extra[1] in extras:
+            names.add(name)
     return [f"{name}=={metadata.version(name)}" for name in sorted(names) if name not in _DRIVER_ONLY]
 
 
-def _hash(data: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+def _metadata_file(version: str, requirements: Iterable[str]) -> bytes:
+    lines = ["Metadata-Version: 2.1", "Name: robobake", f"Version: {version}"]
+    lines += [f"Requires-Dist: {requirement}" for requirement in requirements]
+    return _text_file(lines)
+
+
+def _record_file(files: Mapping[str, bytes], record_name: str) -> bytes:
+    lines = [f"{name},sha256={_sha256(data)},{len(data)}" for name, data in files.items()]
+    lines.append(f"{record_name},,")  # it cannot hold its own hash
+    return _text_file(lines)
+
+
+def _text_file(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _sha256(data: bytes) -> str:
+    """In the form that a wheel's RECORD takes."""
+    digest = hashlib.sha256(data).digest()
+    return base64.urlsafe_b64encode(digest).rstrip(b"=").decode()

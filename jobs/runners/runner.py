@@ -105,7 +105,8 @@ class Runner:
             return beam.Pipeline(FnApiRunner(), PipelineOptions(self._flags, **local))
         flags = list(self._flags)
         if self._needs_wheel:
-            flags.append(f"--extra_package={write_wheel(stack.enter_context(tempfile.TemporaryDirectory()), job)}")
+            wheel = write_wheel(stack.enter_context(tempfile.TemporaryDirectory()), job.stores)
+            flags.append(f"--extra_package={wheel}")
         # Dataflow would otherwise make its workers import the launcher's script, which they do not have.
         return beam.Pipeline(options=PipelineOptions(flags, save_main_session=False))
 

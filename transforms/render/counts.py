@@ -1,8 +1,8 @@
-"""Counting what an episode holds, and how much of it the samples use."""
+"""What an episode holds, counted and laid out in time, and how much of it the samples use."""
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
-from itertools import compress
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from itertools import chain, compress
 
 from robobake.recipes import Rendering
 from robobake.schemas.findings import Counts, Entry, Timeline, add
@@ -10,20 +10,27 @@ from robobake.schemas.grounding import marks_in
 from robobake.schemas.language import CAMERA_STYLES, Row
 from robobake.transforms.source.frames import Frames, distinct
 
-_MAX_ENTRIES = 400
+_MAX_ENTRIES = 400  # of a timeline
 _MAX_ENTRY_TEXT = 300
 
 
 def event_kind(row: Row) -> str:
     """What a report calls an event: `speech`, `interjection`, `vqa on observation.images.front`."""
-    kind = row.style or ("speech" if "say" in row.tool_names else " ".join(("tool call", *row.tool_names[:1])))
+    if row.style:
+        kind = row.style
+    elif "say" in row.tool_names:
+        kind = "speech"
+    elif row.tool_names:
+        kind = f"tool call {row.tool_names[0]}"
+    else:
+        kind = "tool call"
     return f"{kind} on {row.camera}" if row.camera else kind
 
 
 def count_annotations(counts: Counts, frames: Frames) -> None:
+    """Fill in what an episode offers, whatever the recipe: its rows by style, and its events by kind."""
     counts.annotated_frames = sum(map(any, zip(frames.persistent, frames.events)))
-    lists = list(distinct(frames.persistent).values())
-    for row in lists[0] if len(lists) == 1 else {row for rows in lists for row in rows}:
+    for row in _persistent_rows(frames):
         add(counts.persistent_rows, str(row.style))
     counts.rephrasings_available = counts.persistent_rows.get("task_aug", 0)
     for events in filter(None, frames.events):
@@ -33,41 +40,87 @@ def count_annotations(counts: Counts, frames: Frames) -> None:
             add(counts.events_available, kind)
 
 
+def _persistent_rows(frames: Frames) -> Collection[Row]:
+    """The list that the frames share; or, where their lists differ, each row once."""
+    row_lists = list(distinct(frames.persistent).values())
+    if len(row_lists) == 1:
+        return row_lists[0]
+    return set(chain.from_iterable(row_lists))
+
+
 def count_samples(
     counts: Counts, frames: Frames, rows: Sequence[int], renderings: Sequence[Rendering], uses: Mapping[Rendering, int]
 ) -> None:
+    """Fill in what an episode's samples hold.
+
+    `rows` and `renderings` have an entry for each sample, and `uses` says how many samples share each rendering.
+    """
     counts.samples = len(rows)
-    rephrasings = set()
-    for rendering, count in uses.items():
-        if rendering.fallback:
-            counts.fallbacks += count
-        elif rendering.branch is not None:
-            add(counts.branches, rendering.branch, count)
-        for turn in rendering.empty_targets:
-            add(counts.empty_targets, f"the {turn.role} turn at line {turn.place.rpartition(' ')[2]}", count)
+    rephrasings: set[Row] = set()
+    for rendering, samples in uses.items():
+        _count_rendering(counts, rendering, samples)
         rephrasings.update([row for row in rendering.rows if row.style == "task_aug"])
-        answers = [row.content for row in rendering.rows if row.style in CAMERA_STYLES and row.role != "user"]
-        if answers and not all(mark.fractional for answer in answers for mark in marks_in(answer)):
-            counts.absolute_coordinates += count
     counts.rephrasings_used = len(rephrasings)
-    events = list(map(frames.events.__getitem__, rows))
+    counts.events_used = _events_used(frames, rows, renderings)
+
+
+def _count_rendering(counts: Counts, rendering: Rendering, samples: int) -> None:
+    if rendering.fallback:
+        counts.fallbacks += samples
+    elif rendering.branch is not None:
+        add(counts.branches, rendering.branch, samples)
+    for turn in rendering.empty_targets:
+        line_number = turn.place.rpartition(" ")[2]
+        add(counts.empty_targets, f"the {turn.role} turn at line {line_number}", samples)
+    if _has_absolute_coordinates(rendering):
+        counts.absolute_coordinates += samples
+
+
+def _has_absolute_coordinates(rendering: Rendering) -> bool:
+    for row in rendering.rows:
+        is_answer = row.style in CAMERA_STYLES and row.role != "user"
+        if is_answer and not all(mark.fractional for mark in marks_in(row.content)):
+            return True
+    return False
+
+
+def _events_used(frames: Frames, rows: Sequence[int], renderings: Sequence[Rendering]) -> dict[str, int]:
+    """For each kind of event, how many samples show one that belongs to their own frame."""
+    events_by_sample = list(map(frames.events.__getitem__, rows))
+    # Most frames have no events, and `compress` passes over them without a step in Python.
+    samples_with_events = compress(zip(events_by_sample, renderings), events_by_sample)
     used: Counter[str] = Counter()
-    for own, rendering in compress(zip(events, renderings), events):
-        for kind in {event_kind(row) for row in rendering.rows if row in own}:
+    for events, rendering in samples_with_events:
+        kinds_shown = {event_kind(row) for row in rendering.rows if row in events}
+        for kind in kinds_shown:
             used[kind] += 1
-    counts.events_used = dict(used)
+    return dict(used)
 
 
 def timeline(episode: int, task: str, frames: Frames, shown: Container[Row] | None) -> Timeline:
-    """An episode's annotations in time; with `shown`, only those."""
-    lasting = dict.fromkeys(row for rows in distinct(frames.persistent).values() for row in rows)
-    rows = [(row.timestamp, row, True) for row in lasting if row.style != "task_aug"]
-    rows += [(t, row, False) for t, events in zip(frames.timestamp.tolist(), frames.events) for row in events]
-    entries = [
-        Entry(t, event_kind(row), (row.content or " ".join(row.tool_calls))[:_MAX_ENTRY_TEXT], is_lasting)
-        for t, row, is_lasting in rows
-        if shown is None or row in shown
-    ]
+    """An episode's annotations in time; with `shown`, only those. A crowded timeline ends early."""
+    entries = [*_lasting_entries(frames, shown), *_event_entries(frames, shown)]
     entries.sort(key=lambda entry: entry.time)
-    end = entries[_MAX_ENTRIES].time if len(entries) > _MAX_ENTRIES else float(frames.timestamp[-1])
-    return Timeline(episode, task, end, entries[:_MAX_ENTRIES])
+    if len(entries) > _MAX_ENTRIES:
+        first_left_out = entries[_MAX_ENTRIES]
+        return Timeline(episode, task, first_left_out.time, entries[:_MAX_ENTRIES])
+    return Timeline(episode, task, float(frames.timestamp[-1]), entries)
+
+
+def _lasting_entries(frames: Frames, shown: Container[Row] | None) -> Iterator[Entry]:
+    row_lists = distinct(frames.persistent).values()
+    for row in dict.fromkeys(chain.from_iterable(row_lists)):  # each row once, in order
+        if row.style != "task_aug" and (shown is None or row in shown):
+            yield _entry(row, row.timestamp, lasting=True)
+
+
+def _event_entries(frames: Frames, shown: Container[Row] | None) -> Iterator[Entry]:
+    for time, events in zip(frames.timestamp.tolist(), frames.events):
+        for row in events:
+            if shown is None or row in shown:
+                yield _entry(row, time, lasting=False)
+
+
+def _entry(row: Row, time: float, lasting: bool) -> Entry:
+    text = row.content or " ".join(row.tool_calls)
+    return Entry(time, event_kind(row), text[:_MAX_ENTRY_TEXT], lasting)

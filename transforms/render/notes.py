@@ -1,6 +1,6 @@
 """From counts to findings: the mix, and what goes unused with the way to use it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from robobake.recipes import Recipe
 from robobake.recipes.resolvers import Binding
@@ -9,24 +9,39 @@ from robobake.schemas.settings import Settings
 
 
 def mix(recipe: Recipe, counts: Counts) -> list[Share]:
-    total = max(counts.samples, 1)
-    weights = sum(component.weight for component in recipe.components if not component.routed)
+    """Each branch's share of the samples beside the share that its weight intends, and then the fallback's."""
+    total_samples = max(counts.samples, 1)
+    total_weight = sum(component.weight for component in recipe.components if not component.routed)
     shares = []
     for component in recipe.components:
-        name = component.name
-        samples = counts.samples - counts.fallbacks if name is None else counts.branches.get(name, 0)
-        intended = None if component.routed else component.weight / weights
-        shares.append(Share(name or MESSAGES, samples, samples / total, intended, component.routed))
-    return [*shares, Share(FALLBACK, counts.fallbacks, counts.fallbacks / total, None)]
+        samples = _samples_of(component.name, counts)
+        share = Share(
+            branch=component.name or MESSAGES,
+            samples=samples,
+            actual=samples / total_samples,
+            intended=None if component.routed else component.weight / total_weight,
+            routed=component.routed,
+        )
+        shares.append(share)
+    fallback = Share(FALLBACK, counts.fallbacks, actual=counts.fallbacks / total_samples, intended=None)
+    return [*shares, fallback]
+
+
+def _samples_of(branch: str | None, counts: Counts) -> int:
+    if branch is None:  # the recipe is not a blend
+        return counts.samples - counts.fallbacks
+    return counts.branches.get(branch, 0)
 
 
 def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str]:
+    """What a user would want to know before training: annotations that go unused, and samples that look wrong."""
     if not recipe.components:
         return
     if not counts.annotated_frames:
         yield "The dataset has no language annotations, so every sample is the task fallback."
     for kind, available in counts.events_available.items():
-        if (used := counts.events_used.get(kind, 0)) < available:
+        used = counts.events_used.get(kind, 0)
+        if used < available:
             yield f"{kind}: {used:,} of {available:,} events used. {_way_to_use(recipe, kind)}"
     if counts.rephrasings_available and not settings.rephrase_tasks:
         yield (
@@ -35,7 +50,8 @@ def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str
         )
     for turn, samples in counts.empty_targets.items():
         yield f"{samples:,} samples have an empty target: {turn} of the recipe. Give that turn an `if_present`."
-    if counts.absolute_coordinates and settings.cameras and (settings.pictures.size or settings.pictures.max_side):
+    resizes = settings.pictures.size or settings.pictures.max_side
+    if counts.absolute_coordinates and settings.cameras and resizes:
         yield (
             f"{counts.absolute_coordinates:,} samples have VQA coordinates above 1, which are written unchanged. "
             "If they are pixels, resizing makes them wrong: build without --size and --max-side. "
@@ -44,24 +60,37 @@ def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str
 
 
 def _way_to_use(recipe: Recipe, kind: str) -> str:
-    takers = [it for it in recipe.components if any(_selects(binding, kind) for binding in it.bindings.values())]
-    if not takers:
+    """Why events of a kind go unused, and the change to the recipe that would use them."""
+    selecting = [component for component in recipe.components if _any_selects(component.bindings.values(), kind)]
+    if not selecting:
         if kind.startswith("vqa on "):
             return "No binding names this camera. `robobake recipe NAME --for DATASET` prints a recipe that does."
         return "No binding selects them. Add a turn that shows one, bound with emitted_at."
-    if unrouted := [component.name for component in takers if component.name and not component.routed]:
-        return f"{unrouted[0]} is drawn by weight, not by event. Give it `route: vqa` to render it whenever it can."
-    if any(component.routed for component in takers):
+    for component in selecting:
+        if component.name and not component.routed:
+            return (
+                f"{component.name} is drawn by weight, not by event. Give it `route: vqa` to render it whenever it can."
+            )
+    if any(component.routed for component in selecting):
         return "The rest share a frame with another routed branch, or lack a row that their turns need."
     return "The rest are in turns that are left out, or that do not show them."
 
 
+def _any_selects(bindings: Iterable[Binding], kind: str) -> bool:
+    return any(_selects(binding, kind) for binding in bindings)
+
+
 def _selects(binding: Binding, kind: str) -> bool:
-    what, _, camera = kind.partition(" on ")
-    if binding.resolver != "emitted_at" or binding.camera not in (None, camera):
+    """Whether a binding can resolve to an event of a kind, as `event_kind` names it."""
+    name, _, camera = kind.partition(" on ")
+    if binding.resolver != "emitted_at":
+        return False
+    if binding.camera not in (None, camera):
         return False
     if binding.style is not None:
-        return binding.style == what
-    return binding.tool_name is None or what == (
-        "speech" if binding.tool_name == "say" else f"tool call {binding.tool_name}"
-    )
+        return name == binding.style
+    if binding.tool_name is None:
+        return True
+    if binding.tool_name == "say":
+        return name == "speech"
+    return name == f"tool call {binding.tool_name}"

@@ -1,9 +1,12 @@
 """Which rows `--stride` keeps."""
 
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
+from robobake.schemas.language import Row
 from robobake.transforms.source.columns import Integers
 from robobake.transforms.source.frames import Frames
 
@@ -13,13 +16,33 @@ def strided_rows(frames: Frames, stride: int) -> Integers:
     rows = np.arange(len(frames.index))
     if stride == 1:
         return rows
-    keep = (rows % stride == 0) | np.fromiter(map(bool, frames.events), bool)
-    times, lists = frames.timestamp.astype(np.float32), frames.persistent
-    changes = np.flatnonzero(np.diff(np.fromiter(map(id, lists), np.int64))) + 1
-    for first, stop in pairwise([0, *changes.tolist(), len(rows)]):
-        started = np.searchsorted(np.sort([row.timestamp for row in lists[first]]), times[first:stop], "right")
-        keep[first + 1 : stop] |= np.diff(started) > 0
-        if first:  # where frames have lists of their own, a row also starts when it first appears
-            before, now = ({row for row in lists[at] if row.timestamp <= times[at]} for at in (first - 1, first))
-            keep[first] |= bool(now - before)
-    return np.flatnonzero(keep)
+    on_stride = rows % stride == 0
+    has_events = np.fromiter(map(bool, frames.events), bool)
+    return np.flatnonzero(on_stride | has_events | _starts_an_annotation(frames))
+
+
+def _starts_an_annotation(frames: Frames) -> NDArray[np.bool_]:
+    """For each frame, whether a persistent row has started since the frame before."""
+    times = frames.timestamp.astype(np.float32)  # the precision at which annotations store theirs
+    persistent = frames.persistent
+    starts = np.zeros(len(times), bool)
+    for first, stop in pairwise(_list_boundaries(persistent)):
+        start_times = np.sort([row.timestamp for row in persistent[first]])
+        started_so_far = np.searchsorted(start_times, times[first:stop], side="right")
+        starts[first + 1 : stop] = np.diff(started_so_far) > 0
+        if first > 0:  # where frames have lists of their own, a row also starts when it first appears
+            before = _started_by(times[first - 1], persistent[first - 1])
+            now = _started_by(times[first], persistent[first])
+            starts[first] = bool(now - before)
+    return starts
+
+
+def _list_boundaries(persistent: Sequence[Sequence[Row]]) -> list[int]:
+    """The edges of the runs of frames that share one list of persistent rows, from 0 to the number of frames."""
+    identities = np.fromiter(map(id, persistent), np.int64)
+    changes = np.flatnonzero(np.diff(identities)) + 1
+    return [0, *changes.tolist(), len(persistent)]
+
+
+def _started_by(time: np.float32, rows: Iterable[Row]) -> set[Row]:
+    return {row for row in rows if row.timestamp <= time}

@@ -4,25 +4,24 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.datasets import Shape, as_v21, generate
-from benchmarks.measure import RECIPE, Bench, print_table, timed
+from msgspec import Struct
 
-USUAL = Shape(episodes=8, frames=400)
+from benchmarks.conversions import as_v21
+from benchmarks.datasets import USUAL, Shape, cached
+from benchmarks.measure import RECIPE, Bench, timed
+from benchmarks.tables import print_table
+
 _SHAPES = {
-    "H.264, a keyframe every 250 frames": Shape(8, 400, codec="libx264", keyframe_gap=250),
-    "96 × 96": Shape(40, 400, size=(96, 96)),
-    "1280 × 720": Shape(4, 300, size=(1280, 720)),
-    "one camera": Shape(8, 400, cameras=1),
-    "four cameras": Shape(4, 400, cameras=4),
-    "3,000 episodes of 12 frames": Shape(3000, 12, size=(160, 120)),
-    "one episode of 10,000 frames": Shape(1, 10_000, size=(320, 240)),
-    "PNG inside the parquet": Shape(8, 400, size=(320, 240), codec="png"),
+    "H.264, a keyframe every 250 frames": Shape(episodes=8, frames=400, codec="libx264", keyframe_gap=250),
+    "96 × 96": Shape(episodes=40, frames=400, size=(96, 96)),
+    "1280 × 720": Shape(episodes=4, frames=300, size=(1280, 720)),
+    "one camera": Shape(episodes=8, frames=400, cameras=1),
+    "four cameras": Shape(episodes=4, frames=400, cameras=4),
+    "3,000 episodes of 12 frames": Shape(episodes=3000, frames=12, size=(160, 120)),
+    "one episode of 10,000 frames": Shape(episodes=1, frames=10_000, size=(320, 240)),
+    "PNG inside the parquet": Shape(episodes=8, frames=400, size=(320, 240), codec="png"),
 }
-_OPTIONS = {  # robobake's, and the peer's for the same work
-    "`--image-format png`": (["--image-format", "png", "--episodes", "0:3"], ["--image-format", "png"]),
-    "`--window action=0:50`": (["--window", "action=0:50"], ["--chunk", 50]),
-}
-_SHORTCUTS = [
+_OPTIONS_TO_TIME: list[list[object]] = [
     [],
     ["--stride", 10],
     ["--keep", "targets"],
@@ -31,48 +30,74 @@ _SHORTCUTS = [
     ["--subsampling", 444],
     ["--window", "front=-2:1"],
 ]
+_CAMERAS_IN_RECIPE = 2
+_PEER_SECONDS = 8
 
 
-def folder_for(bench: Bench, shape: Shape) -> Path:
-    name = "-".join(
-        map(str, (shape.episodes, shape.frames, shape.cameras, *shape.size, shape.codec, shape.keyframe_gap))
-    )
-    return generate(bench.cache / name, shape)
+class _Case(Struct, frozen=True):
+    """A row of the first table: robobake's input and options, and the peer's for the same work."""
+
+    name: str
+    dataset: Path
+    options: tuple[object, ...] = ()
+    peer_options: tuple[object, ...] = ()
+    peer_dataset: Path | None = None  # where the peer cannot read `dataset`
 
 
 def run(bench: Bench, dataset: Path | None) -> None:
+    """Print a table of generated inputs, then one of build options on `dataset`."""
     head = ["Input", "Samples/s", "`export`", "Ratio", "`check`", "`preview`", "`verify`"]
-    print_table(head, _rows(bench))
-    usual = dataset or folder_for(bench, USUAL)
-    found = bench.medians(
-        {" ".join(map(str, it)) or "default": partial(bench.build, usual, "build", *it) for it in _SHORTCUTS}
-    )
-    print_table(["Options", "Seconds"], ([f"`{name}`", f"{it.seconds:.1f}"] for name, it in found.items()))
+    print_table(head, _input_rows(bench))
+    print_table(["Options", "Seconds"], _option_rows(bench, dataset or cached(bench.cache, USUAL)))
 
 
-def _rows(bench: Bench) -> Iterator[list[str]]:
-    usual = folder_for(bench, USUAL)
-    cases: list[tuple[str, Path, Path, list[str], list[object]]] = []
+def _input_rows(bench: Bench) -> Iterator[list[str]]:
+    for case in _cases(bench):
+        yield _measure(bench, case)
+
+
+def _cases(bench: Bench) -> list[_Case]:
+    usual = cached(bench.cache, USUAL)
+    cases = []
     for name, shape in _SHAPES.items():
-        folder = folder_for(bench, shape)
-        cases.append((name, folder, folder, ["--recipe", "subtask_mem"] if shape.cameras < 2 else [], []))
-    cases += [("v2.1 (`export` on its v3.0 form)", as_v21(usual, bench.cache / "v2.1", USUAL), usual, [], [])]
-    cases += [(name, usual, usual, ours, theirs) for name, (ours, theirs) in _OPTIONS.items()]
-    for name, dataset, peers_dataset, ours, theirs in cases:
-        words, page = (dataset, "--recipe", RECIPE, *ours), ("--output", bench.scratch / "page.html")
-        build, export, *others = bench.medians(
-            {
-                "build": partial(bench.build, dataset, "build", *ours),
-                "export": partial(bench.peer, "export", peers_dataset, "--seconds", 8, *theirs),
-                "check": partial(timed, bench.robobake, "check", *words),
-                "preview": partial(timed, bench.robobake, "preview", *words, *page),
-                "verify": partial(timed, bench.robobake, "verify", bench.scratch / "build"),
-            }
-        ).values()
-        yield [
-            name,
-            f"{build.rate:,.0f}",
-            f"{export.rate:,.0f}",
-            f"{build.rate / export.rate:.1f}",
-            *(f"{it.seconds:.1f} s" for it in others),
-        ]
+        options = ("--recipe", "subtask_mem") if shape.cameras < _CAMERAS_IN_RECIPE else ()
+        cases.append(_Case(name, cached(bench.cache, shape), options))
+    older_layout = as_v21(usual, bench.cache / "v2.1", USUAL)
+    return [
+        *cases,
+        _Case("v2.1 (`export` on its v3.0 form)", older_layout, peer_dataset=usual),
+        _Case(
+            "`--image-format png`",
+            usual,
+            options=("--image-format", "png", "--episodes", "0:3"),
+            peer_options=("--image-format", "png"),
+        ),
+        _Case("`--window action=0:50`", usual, options=("--window", "action=0:50"), peer_options=("--chunk", 50)),
+    ]
+
+
+def _measure(bench: Bench, case: _Case) -> list[str]:
+    arguments = (case.dataset, "--recipe", RECIPE, *case.options)
+    peer_arguments = (case.peer_dataset or case.dataset, "--seconds", _PEER_SECONDS, *case.peer_options)
+    timings = bench.medians(
+        {
+            "build": partial(bench.build, case.dataset, "build", *case.options),
+            "export": partial(bench.peer, "export", *peer_arguments),
+            "check": partial(timed, bench.robobake, "check", *arguments),
+            "preview": partial(timed, bench.robobake, "preview", *arguments, "--output", bench.scratch / "page.html"),
+            "verify": partial(timed, bench.robobake, "verify", bench.scratch / "build"),
+        }
+    )
+    build_rate = timings["build"].rate
+    export_rate = timings["export"].rate
+    durations = [f"{timings[command].seconds:.1f} s" for command in ("check", "preview", "verify")]
+    return [case.name, f"{build_rate:,.0f}", f"{export_rate:,.0f}", f"{build_rate / export_rate:.1f}", *durations]
+
+
+def _option_rows(bench: Bench, dataset: Path) -> list[list[str]]:
+    contenders = {}
+    for options in _OPTIONS_TO_TIME:
+        name = " ".join(map(str, options)) or "default"
+        contenders[name] = partial(bench.build, dataset, "build", *options)
+    timings = bench.medians(contenders)
+    return [[f"`{name}`", f"{timing.seconds:.1f}"] for name, timing in timings.items()]

@@ -10,11 +10,11 @@ import multiprocessing
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import islice
 from typing import Any
 
-os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"  # read when LeRobot is imported
 
 import av
 import torch
@@ -31,8 +31,15 @@ from robobake.recipes import load_recipe
 from robobake.transforms.workers import available_cores
 
 Item = dict[str, Any]
+Counts = Generator[int, None, None]  # samples, as they are finished
 _ARRAYS = ("action", "observation.state")
+_RENDERER_INPUTS = ("language_persistent", "language_events", "timestamp", "index", "task")
+_RENDERER_OUTPUTS = ("messages_rendered", "message_streams", "target_message_indices")
 _BATCH = 32
+_PILLOW_FORMATS = {"jpg": "JPEG", "png": "PNG"}
+_JPEG_QUALITY = 95
+_PNG_COMPRESSION = 2
+_SEEK_TOLERANCE_SECONDS = 1e-3
 _task: Callable[[int], int]  # inherited by forked processes, so that the dataset need not be pickled
 
 
@@ -42,16 +49,22 @@ class Peers:
     def __init__(self, root: str, image_format: str, chunk: int) -> None:
         fps = LeRobotDataset("local/peer", root=root).fps
         window = {"action": [step / fps for step in range(chunk)]} if chunk else None
-        self.root, self.image_format = root, image_format
+        self.root = root
+        self.image_format = image_format
         self.dataset = LeRobotDataset("local/peer", root=root, return_uint8=True, delta_timestamps=window)
         self.meta = self.dataset.meta
-        self.step = RenderTrainingMessagesStep(TrainingRecipe.from_dict(load_recipe(RECIPE).definition))
+        recipe = TrainingRecipe.from_dict(load_recipe(RECIPE).definition)
+        self.renderer = RenderTrainingMessagesStep(recipe)
 
-    def export(self) -> Iterator[int]:
+    def export(self) -> Counts:
         """LeRobot's loader and renderer, with Pillow in its workers, into one unshuffled tar."""
 
         def encode(items: list[Item]) -> list[Item]:
-            return [self._record(it, {camera: _rgb(it[camera]) for camera in self.meta.camera_keys}) for it in items]
+            records = []
+            for item in items:
+                pictures = {camera: _rgb(item[camera]) for camera in self.meta.camera_keys}
+                records.append(self._record(item, pictures))
+            return records
 
         with tempfile.TemporaryFile() as file, webdataset.TarWriter(file) as tar:
             for records in _loader(self.dataset, encode):
@@ -59,7 +72,7 @@ class Peers:
                     tar.write(record)
                 yield len(records)
 
-    def script(self) -> Iterator[int]:
+    def script(self) -> Counts:
         """A process for each core that decodes whole episodes in order with PyAV, each into an unshuffled tar."""
         tasks = list(self.meta.tasks.index)
 
@@ -70,57 +83,69 @@ class Peers:
             with tempfile.TemporaryFile() as file, webdataset.TarWriter(file) as tar:
                 for values in zip(*columns.values()):
                     item = dict(zip(columns, values))
+                    item["task"] = tasks[item["task_index"]]
                     pictures = {camera: next(frames).to_ndarray(format="rgb24") for camera, frames in videos.items()}
-                    tar.write(self._record(item | {"task": tasks[item["task_index"]]}, pictures))
+                    tar.write(self._record(item, pictures))
             return int(entry["length"])
 
         return self._each_episode(write)
 
-    def floor(self) -> Iterator[int]:
+    def floor(self) -> Counts:
         """Decoding alone."""
 
         def decode(episode: int) -> int:
-            return min(sum(1 for _ in self._frames(episode, camera)) for camera in self.meta.video_keys)
+            frame_counts = []
+            for camera in self.meta.video_keys:
+                frame_counts.append(sum(1 for _ in self._frames(episode, camera)))
+            return min(frame_counts)
 
         return self._each_episode(decode)
 
-    def feed(self) -> Iterator[int]:
+    def feed(self) -> Counts:
         """Shuffled training batches from `LeRobotDataset`."""
         return (len(texts) for texts, _ in _loader(self.dataset, self._batch, shuffle=True))
 
-    def stream(self) -> Iterator[int]:
+    def stream(self) -> Counts:
         """The same from `StreamingLeRobotDataset`."""
         dataset = StreamingLeRobotDataset("local/peer", root=self.root, return_uint8=True)
         yield from (len(texts) for texts, _ in _loader(dataset, self._batch))
 
     def _render(self, item: Item) -> Item:
-        known = {key: item[key] for key in ("language_persistent", "language_events", "timestamp", "index", "task")}
-        done = self.step({TransitionKey.COMPLEMENTARY_DATA: known})[TransitionKey.COMPLEMENTARY_DATA]
-        return {key: done[key] for key in ("messages_rendered", "message_streams", "target_message_indices")}
+        inputs = {key: item[key] for key in _RENDERER_INPUTS}
+        transition = self.renderer({TransitionKey.COMPLEMENTARY_DATA: inputs})
+        outputs = transition[TransitionKey.COMPLEMENTARY_DATA]
+        return {key: outputs[key] for key in _RENDERER_OUTPUTS}
 
     def _batch(self, items: list[Item]) -> tuple[list[Item], Item]:
-        tensors = {key: torch.stack([item[key] for item in items]) for key in (*self.meta.camera_keys, *_ARRAYS)}
+        tensors = {}
+        for key in (*self.meta.camera_keys, *_ARRAYS):
+            tensors[key] = torch.stack([item[key] for item in items])
         return [self._render(item) for item in items], tensors
 
     def _record(self, item: Item, pictures: Item) -> Item:
         record = {"__key__": str(int(item["index"])), "json": json.dumps(self._render(item)).encode()}
         for camera, pixels in pictures.items():
-            buffer = io.BytesIO()
-            Image.fromarray(pixels).save(
-                buffer, {"jpg": "JPEG", "png": "PNG"}[self.image_format], quality=95, compress_level=2
-            )
-            record[f"{camera}.{self.image_format}"] = buffer.getvalue()
+            record[f"{camera}.{self.image_format}"] = self._encode_picture(pixels)
         return record | {f"{key}.npy": item[key].numpy() for key in _ARRAYS}
+
+    def _encode_picture(self, pixels: Any) -> bytes:
+        buffer = io.BytesIO()
+        pillow_format = _PILLOW_FORMATS[self.image_format]
+        Image.fromarray(pixels).save(buffer, pillow_format, quality=_JPEG_QUALITY, compress_level=_PNG_COMPRESSION)
+        return buffer.getvalue()
 
     def _frames(self, episode: int, camera: str) -> Iterator[Any]:
         entry = self.meta.episodes[episode]
         start = entry[f"videos/{camera}/from_timestamp"]
-        with av.open(os.path.join(self.root, self.meta.get_video_file_path(episode, camera))) as container:
+        path = os.path.join(self.root, self.meta.get_video_file_path(episode, camera))
+        with av.open(path) as container:
             container.streams.video[0].thread_count = 1
             container.seek(round(start * av.time_base))
-            yield from islice((it for it in container.decode(video=0) if it.time > start - 1e-3), entry["length"])
+            from_keyframe = container.decode(video=0)
+            from_start = (frame for frame in from_keyframe if frame.time > start - _SEEK_TOLERANCE_SECONDS)
+            yield from islice(from_start, entry["length"])
 
-    def _each_episode(self, work: Callable[[int], int]) -> Iterator[int]:
+    def _each_episode(self, work: Callable[[int], int]) -> Counts:
         global _task
         _task = work
         with multiprocessing.get_context("fork").Pool(available_cores()) as pool:
@@ -132,36 +157,50 @@ def _run_task(episode: int) -> int:
 
 
 def _rgb(tensor: torch.Tensor) -> Any:
-    return (tensor if tensor.dtype == torch.uint8 else (tensor * 255).byte()).permute(1, 2, 0).numpy()
+    """LeRobot's picture, whose channels come first, as Pillow takes it."""
+    if tensor.dtype != torch.uint8:
+        tensor = (tensor * 255).byte()
+    return tensor.permute(1, 2, 0).numpy()
 
 
 def _loader(dataset: Any, collate: Any, **options: Any) -> DataLoader[Any]:
     return DataLoader(dataset, _BATCH, num_workers=available_cores(), collate_fn=collate, **options)
 
 
-def main() -> None:
+def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=["export", "script", "floor", "feed", "stream", "loader"])
     parser.add_argument("folder", help="a dataset; for `loader`, a build")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--image-format", default="jpg")
     parser.add_argument("--chunk", type=int, default=0, help="the steps of an action window")
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    return parser.parse_args()
+
+
+def _prepare(arguments: argparse.Namespace) -> Callable[[], Counts]:
+    """Open the dataset or the build, and return the work to time."""
     if arguments.peer == "loader":
         shards = ShardDataset(arguments.folder, format="lerobot", batch_size=_BATCH)
-        started = time.perf_counter()
-        counts = (len(batch["task"]) for batch in _loader(shards, shards.collate))
-    else:
-        peers = Peers(arguments.folder, arguments.image_format, arguments.chunk)
-        started = time.perf_counter()
-        counts = getattr(peers, arguments.peer)()
-    done = 0
+        return lambda: (len(batch["task"]) for batch in _loader(shards, shards.collate))
+    peers = Peers(arguments.folder, arguments.image_format, arguments.chunk)
+    work: Callable[[], Counts] = getattr(peers, arguments.peer)
+    return work
+
+
+def main() -> None:
+    """Run a peer until it finishes or its time is up, and print its rate."""
+    arguments = _parse_arguments()
+    torch.set_num_threads(1)
+    work = _prepare(arguments)
+    started = time.perf_counter()
+    counts = work()
+    samples = 0
     for count in counts:
-        done += count
-        if (elapsed := time.perf_counter() - started) > arguments.seconds:
+        samples += count
+        elapsed = time.perf_counter() - started
+        if elapsed > arguments.seconds:
             break
-    print(done / elapsed)
+    print(samples / elapsed)
     counts.close()
 
 

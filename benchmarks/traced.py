@@ -13,12 +13,15 @@ from robobake.transforms.workers import Pool
 
 
 def timed_call(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """A task's result, and the seconds that it took in its worker."""
     started = time.perf_counter()
-    return function(*arguments), time.perf_counter() - started
+    result = function(*arguments)
+    return result, time.perf_counter() - started
 
 
 def trace(log: Path) -> None:
-    stages: dict[str, list[float]] = {}
+    """Time every task that the local pool is given, and write the times to `log` at exit, by stage."""
+    task_seconds: dict[str, list[float]] = {}
     submit = Pool.submit
 
     def submit_timed(pool: Pool, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
@@ -26,13 +29,13 @@ def trace(log: Path) -> None:
 
         def result() -> Any:
             value, seconds = wait()
-            stages.setdefault(function.__name__, []).append(seconds)
+            task_seconds.setdefault(function.__name__, []).append(seconds)
             return value
 
         return result
 
     Pool.submit = submit_timed
-    atexit.register(lambda: log.write_text(json.dumps(stages)))
+    atexit.register(lambda: log.write_text(json.dumps(task_seconds)))
 
 
 if __name__ == "__main__":

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-FALLBACK = "(task fallback)"
+FALLBACK = "(task fallback)"  # stands for the branch of a frame that has only its task
 MESSAGES = "(messages)"  # stands for the branch of a recipe that is not a blend
 
 
@@ -30,21 +30,24 @@ class Counts(Struct):
     absolute_coordinates: int = 0  # samples with points or boxes that are not fractions of the picture
 
     @classmethod
-    def total(cls, parts: Iterable["Counts"]) -> "Counts":
+    def total(cls, addends: Iterable["Counts"]) -> "Counts":
         """Add counts up. Keys come out sorted, so the result does not depend on the order of work."""
-        sums: dict[str, Any] = {name: getattr(cls(), name) for name in cls.__struct_fields__}
-        for part in parts:
+        sums: dict[str, Any] = structs.asdict(cls())
+        for counts in addends:
             for name, so_far in sums.items():
                 if isinstance(so_far, dict):
-                    for key, count in getattr(part, name).items():
+                    for key, count in getattr(counts, name).items():
                         add(so_far, key, count)
                 else:
-                    sums[name] += getattr(part, name)
-        sums |= {name: dict(sorted(it.items())) for name, it in sums.items() if isinstance(it, dict)}
+                    sums[name] += getattr(counts, name)
+        for name, summed in sums.items():
+            if isinstance(summed, dict):
+                sums[name] = dict(sorted(summed.items()))
         return cls(**sums)
 
 
 def add(counts: dict[str, int], key: str, count: int = 1) -> None:
+    """Raise the count under `key`. A key whose count is 0 stays out."""
     if count:
         counts[key] = counts.get(key, 0) + count
 
@@ -65,10 +68,12 @@ class Entry(Struct, frozen=True):
     time: float
     lane: str
     text: str
-    lasting: bool
+    lasting: bool  # true of a persistent row, and false of an event
 
 
 class Timeline(Struct, frozen=True):
+    """One episode's annotations, laid out in seconds from its start."""
+
     episode: int
     task: str
     duration: float
@@ -76,6 +81,8 @@ class Timeline(Struct, frozen=True):
 
 
 class Findings(Struct, frozen=True):
+    """What is reported of the chosen episodes as a whole, and kept in the manifest."""
+
     counts: Counts
     mix: list[Share]
     notes: list[str]  # what goes unused or looks wrong, and what to do about it

@@ -5,6 +5,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+_Box = tuple[float, float, float, float]
+
 
 class Mark(Struct, frozen=True):
     """A point `(x, y)` or a box `(left, top, right, bottom)`."""
@@ -19,29 +21,35 @@ class Mark(Struct, frozen=True):
 
 
 class _Answer(Struct):
+    """An answer as a whole, or one of its detections, which have the same fields."""
+
     label: Any = ""
     point: tuple[float, float] | None = None
-    bbox: tuple[float, float, float, float] | None = None
+    bbox: _Box | None = None
     bbox_format: str = "xyxy"
     detections: list["_Answer"] = []
 
 
-_decode = msgspec.json.Decoder(_Answer).decode
+_decode_answer = msgspec.json.Decoder(_Answer).decode
 
 
 def marks_in(content: str | None) -> list[Mark]:
     """The marks in an answer; none when it is prose or another kind of JSON."""
     try:
-        answer = _decode(content or "")
+        answer = _decode_answer(content or "")
     except (msgspec.DecodeError, RecursionError):
         return []
     marks = []
-    for part in (answer, *answer.detections):
-        if part.point:
-            marks.append(Mark(str(part.label), part.point))
-        if part.bbox:
-            x, y, third, fourth = part.bbox
-            marks.append(
-                Mark(str(part.label), (x, y, x + third, y + fourth) if part.bbox_format == "xywh" else part.bbox)
-            )
+    for detection in (answer, *answer.detections):
+        if detection.point:
+            marks.append(Mark(str(detection.label), detection.point))
+        if detection.bbox:
+            marks.append(Mark(str(detection.label), _corners(detection.bbox, detection.bbox_format)))
     return marks
+
+
+def _corners(box: _Box, box_format: str) -> _Box:
+    if box_format != "xywh":
+        return box
+    left, top, width, height = box
+    return left, top, left + width, top + height

@@ -14,6 +14,7 @@ Column = Literal["language_persistent", "language_events"]
 PERSISTENT: Final = "language_persistent"
 EVENTS: Final = "language_events"
 
+# The styles that LeRobot defines, and the column in which each belongs. A dataset may add its own.
 STYLES: Mapping[str | None, Column] = {
     "subtask": PERSISTENT,
     "plan": PERSISTENT,
@@ -25,9 +26,9 @@ STYLES: Mapping[str | None, Column] = {
     "trace": EVENTS,
     None: EVENTS,  # speech and other tool calls
 }
-CAMERA_STYLES = ("vqa", "trace")
+CAMERA_STYLES = ("vqa", "trace")  # those whose rows are about one camera's view
 
-# Prompts show the catalogue, so it has to be the one that LeRobot assumes, word for word.
+# Prompts show the list of tools, so it has to be the one that LeRobot assumes, word for word.
 DEFAULT_TOOLS: list[dict[str, Any]] = [
     {
         "type": "function",
@@ -84,60 +85,94 @@ def to_float32(seconds: float) -> float:
 
 def parse_rows(items: Iterable[Any] | None, column: Column) -> tuple[Row, ...]:
     """Check one frame's list from `column`."""
-    return tuple(_parse_row(item, column) for item in items or () if item is not None)
+    rows = []
+    for item in items or ():
+        if item is None:
+            continue
+        try:
+            rows.append(_parse_row(item, column))
+        except _BadRowError as reason:
+            message = f"a row of {column} {reason}. Correct the row: {item!r:.200}"
+            raise RobobakeError(message, "language row") from None
+    return tuple(rows)
+
+
+class _BadRowError(Exception):
+    """Says what is wrong, in words that follow "a row"."""
 
 
 def _parse_row(item: Any, column: Column) -> Row:
-    def refuse(reason: str) -> RobobakeError:
-        return RobobakeError(f"a row of {column} {reason}. Correct the row: {item!r:.200}", "language row")
-
     if not isinstance(item, dict):
-        raise refuse("is not a struct")
-    role, content, style, camera = item.get("role"), item.get("content"), item.get("style"), item.get("camera") or None
+        raise _BadRowError("is not a struct")
+    role = item.get("role")
+    content = item.get("content")
+    style = item.get("style")
+    camera = item.get("camera") or None
     if not role:
-        raise refuse("has no role")
+        raise _BadRowError("has no role")
     for text in (role, content, style, camera):
         if text is not None and not isinstance(text, str):
-            raise refuse("has a role, content, style or camera that is not text")
+            raise _BadRowError("has a role, content, style or camera that is not text")
     if style in STYLES:
-        if STYLES[style] != column:
-            raise refuse(f"has the style {style!r}, which belongs in {STYLES[style]}")
-        if style in CAMERA_STYLES and camera is None:
-            raise refuse(f"has the style {style!r}, so it must name its camera")
-        if style not in CAMERA_STYLES and camera is not None:
-            raise refuse(f"has the style {style!r}, so its camera must be null")
-    timestamp = 0.0
-    if column == PERSISTENT:
-        try:
-            timestamp = to_float32(item["timestamp"])
-        except (KeyError, TypeError, ValueError):
-            timestamp = math.nan
-        if not math.isfinite(timestamp):
-            raise refuse("has no timestamp")
-    if not (stored := item.get("tool_calls")):
+        _check_standard_style(style, camera, column)
+    timestamp = _parse_timestamp(item) if column == PERSISTENT else 0.0
+
+    stored_calls = item.get("tool_calls")
+    if not stored_calls:
         return Row(role, content, style, timestamp, camera)
     try:
-        calls = [_parse_call(call) for call in _json(stored) or () if call is not None]
-        texts = tuple(msgspec.json.encode(call).decode() for call in calls)
+        calls = _parse_calls(stored_calls)
+        calls_as_json = tuple(msgspec.json.encode(call).decode() for call in calls)
     except (TypeError, ValueError, RecursionError, msgspec.DecodeError):
-        raise refuse("has a tool call that is not a JSON object") from None
-    names = tuple(str(call["function"].get("name")) for call in calls if isinstance(call.get("function"), dict))
-    return Row(role, content, style, timestamp, camera, texts, names)
+        raise _BadRowError("has a tool call that is not a JSON object") from None
+    return Row(role, content, style, timestamp, camera, calls_as_json, _tool_names(calls))
 
 
-def _json(value: Any) -> Any:
+def _check_standard_style(style: str | None, camera: str | None, column: Column) -> None:
+    if STYLES[style] != column:
+        raise _BadRowError(f"has the style {style!r}, which belongs in {STYLES[style]}")
+    if style in CAMERA_STYLES and camera is None:
+        raise _BadRowError(f"has the style {style!r}, so it must name its camera")
+    if style not in CAMERA_STYLES and camera is not None:
+        raise _BadRowError(f"has the style {style!r}, so its camera must be null")
+
+
+def _parse_timestamp(item: dict[str, Any]) -> float:
+    try:
+        timestamp = to_float32(item["timestamp"])
+    except (KeyError, TypeError, ValueError):
+        timestamp = math.nan
+    if not math.isfinite(timestamp):
+        raise _BadRowError("has no timestamp")
+    return timestamp
+
+
+def _parse_calls(stored_calls: Any) -> list[dict[str, Any]]:
+    """Calls are stored as structs or as JSON, either one by one or as a whole list."""
+    calls = []
+    for stored in _decode_if_json(stored_calls) or ():
+        if stored is None:
+            continue
+        call = _without_padding(stored) if isinstance(stored, dict) else _decode_if_json(stored)
+        if not isinstance(call, dict):
+            raise TypeError
+        calls.append(call)
+    return calls
+
+
+def _tool_names(calls: list[dict[str, Any]]) -> tuple[str, ...]:
+    functions = [call.get("function") for call in calls]
+    return tuple(str(function.get("name")) for function in functions if isinstance(function, dict))
+
+
+def _decode_if_json(value: Any) -> Any:
     return msgspec.json.decode(value) if isinstance(value, str | bytes) else value
-
-
-def _parse_call(stored: Any) -> dict[str, Any]:
-    call = _without_padding(stored) if isinstance(stored, dict) else _json(stored)
-    if not isinstance(call, dict):
-        raise TypeError
-    return call
 
 
 def _without_padding(value: Any) -> Any:
     """Parquet gives every struct the fields of all the others in its file, as nulls."""
     if isinstance(value, dict):
         return {key: _without_padding(item) for key, item in value.items() if item is not None}
-    return [_without_padding(item) for item in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_without_padding(item) for item in value]
+    return value

@@ -10,10 +10,13 @@ from robobake.schemas.errors import RobobakeError
 MAX_SIDE = 8192
 MAX_WINDOW_STEPS = 4096
 MAX_CAMERA_WINDOW_STEPS = 64
+_OFFSET_LIMIT = 10**6
+_MAX_SHARDS = 1_000_000  # their numbers have six digits
+_MAX_INT64 = 2**63 - 1
 
 Side = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
-Offset = Annotated[int, Meta(gt=-(10**6), lt=10**6)]
-Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Offset = Annotated[int, Meta(gt=-_OFFSET_LIMIT, lt=_OFFSET_LIMIT)]
+Count = Annotated[int, Meta(ge=0, le=_MAX_INT64)]
 
 
 class Pictures(Struct, frozen=True, kw_only=True):
@@ -29,7 +32,9 @@ class Pictures(Struct, frozen=True, kw_only=True):
         """The size at which a recorded picture is written."""
         if self.size:
             return self.size
-        scale = min(1.0, self.max_side / max(width, height)) if self.max_side else 1.0
+        scale = 1.0
+        if self.max_side:
+            scale = min(scale, self.max_side / max(width, height))  # never enlarged
         return max(1, round(width * scale)), max(1, round(height * scale))
 
 
@@ -42,6 +47,7 @@ class Window(Struct, frozen=True):
 
     @property
     def offsets(self) -> range:
+        """Every step of the window, where 0 is the sample's own frame."""
         return range(self.start, self.stop, self.step)
 
 
@@ -58,7 +64,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     episodes: tuple[tuple[Count, Count], ...] | None = None  # half-open ranges
     stride: Annotated[int, Meta(ge=1, lt=2**31)] = 1
     val: Annotated[float, Meta(gt=0, lt=1)] | None = None
-    shards: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    shards: Annotated[int, Meta(ge=1, le=_MAX_SHARDS)] | None = None
     seed: Count = 0
     shuffle: bool = True
     align_frames: Literal["time", "position"] = "time"
@@ -67,13 +73,20 @@ class Settings(Struct, frozen=True, kw_only=True):
     def check(self) -> None:
         """Refuse values that are out of range whatever the dataset."""
         try:
+            # Making a struct checks nothing; converting plain data to one checks every limit above.
             msgspec.convert(msgspec.to_builtins(self), Settings)
         except msgspec.ValidationError as error:
-            reason, _, path = str(error).partition(" - at `$.")
-            field = path.removeprefix("pictures.").replace("windows", "window").partition("[")[0].rstrip("`")
-            raise RobobakeError(f"--{field.replace('_', '-')} is out of range. {reason}.") from None
+            raise _out_of_range(error) from None
         if self.pictures.size and self.pictures.max_side:
             raise RobobakeError("Give --size or --max-side, not both.")
         for name, window in self.windows.items():
             if not window.step or not 0 < len(window.offsets) <= MAX_WINDOW_STEPS:
                 raise RobobakeError(f"--window {name} must have 1 to {MAX_WINDOW_STEPS} steps, as in 0:50 or -2:1.")
+
+
+def _out_of_range(error: msgspec.ValidationError) -> RobobakeError:
+    """Reword "Expected `int` >= 1 - at `$.pictures.size[0]`" in terms of the option, here `--size`."""
+    reason, _, path = str(error).partition(" - at `$.")
+    field, _, _ = path.removeprefix("pictures.").rstrip("`").partition("[")
+    option = field.replace("windows", "window").replace("_", "-")
+    return RobobakeError(f"--{option} is out of range. {reason}.")

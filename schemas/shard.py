@@ -2,22 +2,34 @@
 
 from collections.abc import Iterator
 
-BLOCK = 512
-NAME, SIZE, CHECKSUM = slice(0, 100), slice(124, 135), slice(148, 154)  # fields of a header
-END = bytes(2 * BLOCK)
+BLOCK = 512  # a header is one block, and a member's body is padded to whole ones
+END = bytes(2 * BLOCK)  # what closes a tar
+
+# The fields of a header. Numbers are in octal digits.
+NAME = slice(0, 100)
+SIZE = slice(124, 135)
+CHECKSUM = slice(148, 154)
 
 
 def parse_header(header: bytes) -> tuple[bytes, int]:
     """A member's name and size. Raises `ValueError` on anything else."""
-    if not header[SIZE].isdigit():
+    size_digits = header[SIZE]
+    if not size_digits.isdigit():
         raise ValueError("not a tar header")
-    return header[NAME].rstrip(b"\0"), int(header[SIZE], 8)
+    return header[NAME].rstrip(b"\0"), int(size_digits, 8)
 
 
 def members_in(data: bytes) -> Iterator[tuple[str, memoryview]]:
-    """The members in a range of whole samples. Shards are plain USTAR, which `tarfile` parses far more slowly."""
-    view, position = memoryview(data), 0
-    while position < len(data):
-        name, size = parse_header(data[position : (position := position + BLOCK)])
-        yield name.decode(), view[position : position + size]
-        position += size + -size % BLOCK
+    """The name and body of each member in a range of whole samples.
+
+    Shards are plain USTAR, which `tarfile` parses far more slowly.
+    """
+    view = memoryview(data)
+    header_start = 0
+    while header_start < len(data):
+        body_start = header_start + BLOCK
+        name, size = parse_header(data[header_start:body_start])
+        body_end = body_start + size
+        yield name.decode(), view[body_start:body_end]
+        padding = -size % BLOCK
+        header_start = body_end + padding

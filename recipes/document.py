@@ -14,17 +14,25 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000  # these two count an alias as what it stands for
 MAX_CHARACTERS = 1_000_000
+MAX_NUMBER = 1e300  # leaves room to add weights up without overflow
 
-_TAG = "tag:yaml.org,2002:"
+_TAG_PREFIX = "tag:yaml.org,2002:"
+_TEXT_TAGS = ("str", "timestamp", "value", "merge")  # a date, `=` or `<<` as a value is meant as text
+_NUMBER_TAGS = ("bool", "int", "float")
+_NO_BREAK_SPACE = "\xa0".encode()
 
 
 class Node(Struct, frozen=True):
-    """A scalar, a list of nodes or a dict of nodes, with its place as `file, line N`."""
+    """A scalar, a list of nodes or a dict of nodes, with its place as `file, line N`.
+
+    The methods that expect one kind of value take `what`, the words by which an error refers to it.
+    """
 
     value: Any
     place: str
 
     def error(self, message: str) -> RobobakeError:
+        """An error that points to this node's line."""
         return RobobakeError(f"{self.place}: {message}", "recipe")
 
     def mapping(self, what: str, keys: Collection[str] | None = None) -> dict[str, "Node"]:
@@ -37,11 +45,13 @@ class Node(Struct, frozen=True):
         return {key: node for key, node in self.value.items() if node.value is not None}
 
     def items(self, what: str) -> list["Node"]:
+        """The nodes of a value that must be a list."""
         if not isinstance(self.value, list):
             raise self.error(f"{what} must be a list.")
         return self.value
 
     def text(self, what: str, choices: Collection[str] | None = None) -> str:
+        """A value that must be a string, and one of `choices` if they are given."""
         if not isinstance(self.value, str):
             raise self.error(f"{what} must be text. Put it in quotes.")
         if choices is not None and self.value not in choices:
@@ -49,97 +59,134 @@ class Node(Struct, frozen=True):
         return self.value
 
     def plain(self) -> Any:
+        """The value as ordinary dicts, lists and scalars, without places."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
-        return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
 
 
 def read_document(data: bytes, name: str) -> Node:
+    """The root of a YAML or JSON file. `name` is what places and errors call the file."""
     if len(data) > MAX_BYTES:
         raise RobobakeError(f"{name} is larger than the limit for a recipe, {MAX_BYTES // 1024} KiB.", "recipe")
     if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
         data = data.replace(b"\t", b" ")  # JSON may be indented with tabs, which YAML forbids
     try:
-        loader = _Loader(data, name)
-        root = loader.get_single_node()
-        return loader.convert(root, root, 0) if root else Node(None, f"{name}, line 1")
+        return _Loader(data, name).read_root()
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        context = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        unseen = " The file has no-break spaces: replace them with plain ones." if "\xa0".encode() in data else ""
-        message = f"{name}, line {line}: not valid YAML: {error.problem}{context}.{unseen}"
-        raise RobobakeError(message, "recipe") from None
+        raise _syntax_error(error, data, name) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         reason = str(error).splitlines()[0]
         raise RobobakeError(f"{name} is not readable text: {reason}. Save it as UTF-8.", "recipe") from None
 
 
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> RobobakeError:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    message = f"{name}, line {line}: not valid YAML: {error.problem}"
+    if error.context_mark:
+        message += f" ({error.context}, from line {error.context_mark.line + 1})"
+    message += "."
+    if _NO_BREAK_SPACE in data:
+        message += " The file has no-break spaces: replace them with plain ones."
+    return RobobakeError(message, "recipe")
+
+
 class _Loader(yaml.SafeLoader):
+    """Turns PyYAML's nodes into ours. Like PyYAML, its methods count lines from 0."""
+
     def __init__(self, data: bytes, name: str) -> None:
         super().__init__(data)
-        self.file, self.depth, self.values, self.characters = name, 0, 0, 0
+        self._file_name = name
+        self._open_levels = 0
+        self._values_seen = 0
+        self._characters_seen = 0
 
-    def refuse(self, line: int, message: str) -> RobobakeError:
-        return Node(None, f"{self.file}, line {line + 1}").error(message)
-
-    def check_depth(self, depth: int, line: int) -> None:
-        if depth > MAX_DEPTH:
-            raise self.refuse(line, f"nested deeper than the limit of {MAX_DEPTH} levels.")
+    def read_root(self) -> Node:
+        root = self.get_single_node()
+        if root is None:
+            return Node(None, self._place(0))
+        return self._convert(root, key=root, depth=0)
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        self.depth += 1
-        self.check_depth(self.depth, self.line)
+        # PyYAML recurses here, so depth is limited before Python's stack runs out.
+        self._open_levels += 1
+        self._check_depth(self._open_levels, self.line)
         node = super().compose_node(parent, index)
-        self.depth -= 1
+        self._open_levels -= 1
         return node
 
-    def convert(self, node: yaml.Node, key: yaml.Node, depth: int) -> Node:
+    def _convert(self, node: yaml.Node, key: yaml.Node, depth: int) -> Node:
         """Expand aliases. A value's place is that of its key, where a reader will look for it."""
         line = key.start_mark.line
-        self.check_depth(depth, line)
-        self.values += 1
-        self.characters += sum(len(each.value) for each in (node, key) if isinstance(each, yaml.ScalarNode))
-        if self.values > MAX_VALUES or self.characters > MAX_CHARACTERS:
-            raise self.refuse(
-                line, f"expands past the limit of {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters."
-            )
+        self._check_depth(depth, line)
+        self._count_towards_limits(node, key)
         value: Any
         if isinstance(node, yaml.MappingNode):
-            value = self.entries(node, depth)
+            value = self._entries(node, depth)
         elif isinstance(node, yaml.SequenceNode):
-            value = [self.convert(item, item, depth + 1) for item in node.value]
+            value = [self._convert(item, item, depth + 1) for item in node.value]
         else:
-            value = self.scalar(node)
-        return Node(value, f"{self.file}, line {line + 1}")
+            value = self._scalar(node)
+        return Node(value, self._place(line))
 
-    def entries(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
+    def _entries(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
         merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
+        written: dict[str, Node] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise self.refuse(key.start_mark.line, "a key must be text. Put text that has braces in quotes.")
-            child = self.convert(value, key, depth + 1)
-            if key.tag == _TAG + "merge":
-                for source in reversed(child.value if isinstance(child.value, list) else [child]):
-                    source.mapping("what `<<` merges")
-                    merged |= source.value
-            elif (name := _join_surrogates(key.value)) in own:
+                raise self._refusal(key.start_mark.line, "a key must be text. Put text that has braces in quotes.")
+            child = self._convert(value, key, depth + 1)
+            if key.tag == _TAG_PREFIX + "merge":
+                merged |= _merged_entries(child)
+                continue
+            name = _join_surrogates(key.value)
+            if name in written:
                 raise child.error(f"the key {name!r} is repeated. Remove or rename one.")
-            else:
-                own[name] = child
-        return merged | own
+            written[name] = child
+        return merged | written
 
-    def scalar(self, node: yaml.Node) -> Any:
-        kind = node.tag.removeprefix(_TAG)
-        if kind in ("str", "timestamp", "value", "merge"):
+    def _scalar(self, node: yaml.Node) -> Any:
+        tag = node.tag.removeprefix(_TAG_PREFIX)
+        if tag in _TEXT_TAGS:
             return _join_surrogates(node.value)
         try:
             value = self.construct_object(node)
         except (ValueError, LookupError):
             value = math.nan
-        if kind not in ("null", "bool", "int", "float") or (kind != "null" and not abs(value) < 1e300):
-            raise self.refuse(node.start_mark.line, f"{node.value!r:.40} is not text or a finite number.")
-        return value
+        if tag == "null" or (tag in _NUMBER_TAGS and abs(value) < MAX_NUMBER):
+            return value
+        raise self._refusal(node.start_mark.line, f"{node.value!r:.40} is not text or a finite number.")
+
+    def _check_depth(self, depth: int, line: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._refusal(line, f"nested deeper than the limit of {MAX_DEPTH} levels.")
+
+    def _count_towards_limits(self, node: yaml.Node, key: yaml.Node) -> None:
+        self._values_seen += 1
+        for counted in (node, key):
+            if isinstance(counted, yaml.ScalarNode):
+                self._characters_seen += len(counted.value)
+        if self._values_seen > MAX_VALUES or self._characters_seen > MAX_CHARACTERS:
+            message = f"expands past the limit of {MAX_VALUES:,} values or {MAX_CHARACTERS:,} characters."
+            raise self._refusal(key.start_mark.line, message)
+
+    def _place(self, line: int) -> str:
+        return f"{self._file_name}, line {line + 1}"
+
+    def _refusal(self, line: int, message: str) -> RobobakeError:
+        return Node(None, self._place(line)).error(message)
+
+
+def _merged_entries(node: Node) -> dict[str, Node]:
+    """What `<<` brings in: one mapping, or a list of them in which the earlier wins."""
+    sources = node.value if isinstance(node.value, list) else [node]
+    entries: dict[str, Node] = {}
+    for source in reversed(sources):
+        source.mapping("what `<<` merges")  # only as a check: nulls are merged too, so that they can override
+        entries |= source.value
+    return entries
 
 
 def _join_surrogates(text: str) -> str:

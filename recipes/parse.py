@@ -1,68 +1,91 @@
 """From a document to a `Recipe`, or to an error that gives the line."""
 
 import contextlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from robobake.recipes.document import Node, read_document
+from robobake.recipes.document import MAX_NUMBER, Node, read_document
+from robobake.recipes.expressions import DEFAULT_BINDINGS, ROLES, parse_binding
 from robobake.recipes.recipe import PLACEHOLDER, Component, Content, Recipe, Turn
-from robobake.recipes.resolvers import DEFAULT_BINDINGS, ROLES, parse_binding
+from robobake.recipes.resolvers import Binding
 from robobake.schemas.errors import unknown
 
 STREAMS = ("high_level", "low_level")
+_ROUTE = "vqa"  # the only one there is
 _RECIPE_KEYS = ("messages", "bindings", "blend", "weight", "route")
 _TURN_KEYS = ("role", "stream", "content", "target", "if_present", "tool_calls_from")
+
+_Fields = Mapping[str, Node]
 
 
 def parse_recipe(source: str | bytes, name: str = "recipe") -> Recipe:
     """Parse YAML or JSON. `name` is what errors call it."""
-    root = read_document(source.encode() if isinstance(source, str) else source, name)
+    data = source.encode() if isinstance(source, str) else source
+    root = read_document(data, name)
     fields = root.mapping("a recipe", _RECIPE_KEYS)
-    if "blend" not in fields:
-        component = _component(None, root)
-        return Recipe((component,), _definition(component))
+    if "blend" in fields:
+        return _parse_blend(fields)
+    component = _parse_component(None, root)
+    return Recipe((component,), _component_definition(component))
+
+
+def _parse_blend(fields: _Fields) -> Recipe:
     for key in ("messages", "bindings", "route"):
         if key in fields:
             raise fields[key].error(f"`{key}` cannot stand beside `blend`. Move it into a component.")
-    components = tuple(_component(name, node) for name, node in fields["blend"].mapping("`blend`").items())
-    if not components:
+    nodes = fields["blend"].mapping("`blend`")
+    if not nodes:
         raise fields["blend"].error("`blend` needs at least one component.")
-    return Recipe(components, {"blend": {component.name: _definition(component) for component in components}})
+    components = tuple(_parse_component(name, node) for name, node in nodes.items())
+    definitions = {component.name: _component_definition(component) for component in components}
+    return Recipe(components, {"blend": definitions})
 
 
-def _component(name: str | None, node: Node) -> Component:
-    what = "the recipe" if name is None else f"the component {name!r}"
+def _parse_component(name: str | None, node: Node) -> Component:
+    """A branch of a blend or, without a name, a whole recipe."""
+    in_blend = name is not None
+    what = f"the component {name!r}" if in_blend else "the recipe"
     fields = node.mapping(what, _RECIPE_KEYS)
     if "blend" in fields:
         raise fields["blend"].error("blends do not nest. Move these components up, and multiply their weights.")
     if "messages" not in fields:
-        raise node.error(f"{what} needs `messages`" + (" or `blend`." if name is None else "."))
-    if name is not None and "weight" not in fields:
+        needed = "`messages`" if in_blend else "`messages` or `blend`"
+        raise node.error(f"{what} needs {needed}.")
+    if in_blend and "weight" not in fields:
         raise node.error(f"{what} needs a `weight`.")
-    own = fields["bindings"].mapping("`bindings`") if "bindings" in fields else {}
-    bindings = {key: parse_binding(key, expression) for key, expression in own.items()}
-    known = ["task", *bindings, *DEFAULT_BINDINGS]
-    turns = tuple(_turn(item, dict.fromkeys(known)) for item in fields["messages"].items("`messages`"))
+
+    expressions = fields["bindings"].mapping("`bindings`") if "bindings" in fields else {}
+    bindings = {key: parse_binding(key, expression) for key, expression in expressions.items()}
+    known_names = dict.fromkeys(["task", *bindings, *DEFAULT_BINDINGS])  # a set that keeps its order, for errors
+    turns = tuple(_parse_turn(item, known_names) for item in fields["messages"].items("`messages`"))
     if not any(turn.target or turn.stream == "low_level" for turn in turns):
         raise node.error(f"{what} trains nothing. Give a turn `target: true` or `stream: low_level`.")
+    _add_default_bindings(bindings, turns)
+
+    weight = _parse_weight(fields["weight"]) if "weight" in fields else 1.0
+    route = _optional_choice(fields, "route", "route", [_ROUTE])
+    return Component(name, turns, bindings, weight, routed=in_blend and route is not None)
+
+
+def _add_default_bindings(bindings: dict[str, Binding], turns: Sequence[Turn]) -> None:
+    """Add only those that a turn uses, so that another being ambiguous is no error."""
     for turn in turns:
-        for used in (*turn.placeholders, turn.if_present, turn.tool_calls_from):
-            if used in DEFAULT_BINDINGS and used not in bindings:
-                bindings[used] = parse_binding(used, Node(DEFAULT_BINDINGS[used], turn.place))
-    weight = _weight(fields["weight"]) if "weight" in fields else 1.0
-    routed = "route" in fields and fields["route"].text("route", ["vqa"]) == "vqa"
-    return Component(name, turns, bindings, weight, routed and name is not None)
+        for name in (*turn.placeholders, turn.if_present, turn.tool_calls_from):
+            if name in DEFAULT_BINDINGS and name not in bindings:
+                bindings[name] = parse_binding(name, Node(DEFAULT_BINDINGS[name], turn.place))
 
 
-def _weight(node: Node) -> float:
-    # YAML reads 1e-2 as text, so text is given its chance.
-    with contextlib.suppress(TypeError, ValueError):
-        if not isinstance(node.value, bool) and 0 < (weight := float(node.value)) < 1e300:
-            return weight
+def _parse_weight(node: Node) -> float:
+    if not isinstance(node.value, bool):
+        # YAML reads 1e-2 as text, so text is given its chance.
+        with contextlib.suppress(TypeError, ValueError):
+            weight = float(node.value)
+            if 0 < weight < MAX_NUMBER:
+                return weight
     raise node.error(f"a weight must be a positive finite number, not {node.plain()!r:.40}.")
 
 
-def _turn(node: Node, known: Collection[str]) -> Turn:
+def _parse_turn(node: Node, known_names: Collection[str]) -> Turn:
     fields = node.mapping("a turn", _TURN_KEYS)
     for key, choices in (("role", ROLES), ("stream", STREAMS)):
         if key not in fields:
@@ -71,42 +94,72 @@ def _turn(node: Node, known: Collection[str]) -> Turn:
         raise node.error("a turn needs `content` or `tool_calls_from`.")
     if "target" in fields and not isinstance(fields["target"].value, bool):
         raise fields["target"].error("`target` must be true or false, without quotes.")
-    content, texts = _content(fields["content"]) if "content" in fields else (None, [])
-    placeholders = {name: text for text in texts for name in PLACEHOLDER.findall(text.value)}
-    for name, text in placeholders.items():
-        if name not in known:
-            raise text.error(unknown("binding", name, known))
+
+    content: Content | None = None
+    placeholders: tuple[str, ...] = ()
+    if "content" in fields:
+        content = _parse_content(fields["content"])
+        placeholders = _parse_placeholders(fields["content"], known_names)
     return Turn(
         role=fields["role"].text("role", ROLES),
         stream=fields["stream"].text("stream", STREAMS),
         content=content,
         target="target" in fields and fields["target"].value,
-        if_present=fields["if_present"].text("binding", known) if "if_present" in fields else None,
-        tool_calls_from=fields["tool_calls_from"].text("binding", known) if "tool_calls_from" in fields else None,
-        placeholders=tuple(placeholders),
+        if_present=_optional_choice(fields, "if_present", "binding", known_names),
+        tool_calls_from=_optional_choice(fields, "tool_calls_from", "binding", known_names),
+        placeholders=placeholders,
         place=node.place,
     )
 
 
-def _content(node: Node) -> tuple[Content, list[Node]]:
-    """A turn's content, and the strings in it that may hold placeholders."""
+def _optional_choice(fields: _Fields, key: str, what: str, choices: Collection[str]) -> str | None:
+    return fields[key].text(what, choices) if key in fields else None
+
+
+def _parse_content(node: Node) -> Content:
     if not isinstance(node.value, list):
-        return node.text("content that is not a list of blocks"), [node]
-    texts = []
+        return node.text("content that is not a list of blocks")
     for block in node.value:
-        fields = block.mapping("a block")
-        if "type" not in fields:
+        if "type" not in block.mapping("a block"):
             raise block.error("a block needs a `type`, such as text or image.")
-        texts += [field for field in fields.values() if isinstance(field.value, str)]
-    return node.plain(), texts
+    return [block.plain() for block in node.value]
 
 
-def _definition(component: Component) -> dict[str, Any]:
+def _parse_placeholders(content: Node, known_names: Collection[str]) -> tuple[str, ...]:
+    """The names that checked content uses, each once, in order of appearance."""
+    text_by_name: dict[str, Node] = {}
+    for text in _texts_in(content):
+        for name in PLACEHOLDER.findall(text.value):
+            text_by_name[name] = text
+    for name, text in text_by_name.items():
+        if name not in known_names:
+            raise text.error(unknown("binding", name, known_names))
+    return tuple(text_by_name)
+
+
+def _texts_in(content: Node) -> list[Node]:
+    """The strings that may hold placeholders: the content itself, or its blocks' fields, but nothing nested in them."""
+    if not isinstance(content.value, list):
+        return [content]
+    texts: list[Node] = []
+    for block in content.value:
+        texts += [field for field in block.value.values() if isinstance(field.value, str)]
+    return texts
+
+
+def _component_definition(component: Component) -> dict[str, Any]:
     """One spelling for each meaning, so that the way a recipe is typed does not change a build's fingerprint."""
-    definition: dict[str, Any] = {} if component.name is None else {"weight": component.weight}
+    definition: dict[str, Any] = {}
+    if component.name is not None:
+        definition["weight"] = component.weight
     if component.routed:
-        definition["route"] = "vqa"
+        definition["route"] = _ROUTE
     if component.bindings:
         definition["bindings"] = {name: binding.expression for name, binding in sorted(component.bindings.items())}
-    turns = [{key: getattr(turn, key) for key in _TURN_KEYS} for turn in component.turns]
-    return definition | {"messages": [{k: v for k, v in turn.items() if v not in (None, False)} for turn in turns]}
+    definition["messages"] = [_turn_definition(turn) for turn in component.turns]
+    return definition
+
+
+def _turn_definition(turn: Turn) -> dict[str, Any]:
+    values = {key: getattr(turn, key) for key in _TURN_KEYS}
+    return {key: value for key, value in values.items() if value not in (None, False)}

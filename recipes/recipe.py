@@ -12,18 +12,20 @@ from robobake.schemas.language import EVENTS, PERSISTENT, STYLES
 
 PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
-Content = str | list[dict[str, Any]]
+Content = str | list[dict[str, Any]]  # text, or blocks such as text and images
 
 
 class Turn(Struct, frozen=True):
+    """An entry under `messages`: the template of one message."""
+
     role: str
     stream: str
     content: Content | None
     target: bool
-    if_present: str | None
-    tool_calls_from: str | None
-    placeholders: tuple[str, ...]
-    place: str
+    if_present: str | None  # the binding without whose row the turn is left out
+    tool_calls_from: str | None  # the binding whose row has the tool calls
+    placeholders: tuple[str, ...]  # the bindings that its content names
+    place: str  # `file, line N`
 
 
 class Component(Struct, frozen=True):
@@ -33,32 +35,38 @@ class Component(Struct, frozen=True):
     turns: tuple[Turn, ...]
     bindings: dict[str, Binding]  # its own, and the defaults that its turns use
     weight: float = 1.0
-    routed: bool = False
+    routed: bool = False  # `route: vqa`: it takes every frame for which it renders, ahead of the ordinary ones
 
 
 class Recipe(Struct, frozen=True):
-    """Without components, a recipe gives every frame the task fallback."""
+    """What turns a frame's annotations into messages. Without components, it gives every frame the task fallback."""
 
     components: tuple[Component, ...] = ()
     definition: dict[str, Any] = {}  # as plain data, which LeRobot's `TrainingRecipe.from_dict` takes
 
     @property
     def bindings(self) -> list[Binding]:
+        """Those of all the components, in order."""
         return [binding for component in self.components for binding in component.bindings.values()]
 
     def check_styles(self, persistent: Collection[str], events: Collection[str]) -> None:
         """Check the recipe's custom styles against the styles that a dataset stores in each column."""
         for binding in self.bindings:
-            style = binding.style
-            if style is None or style in STYLES:
-                continue
-            if style in persistent and style in events:
-                reason = f"the style {style!r} is in both {PERSISTENT} and {EVENTS}. Store it in only one."
-            elif style in events and binding.resolver != "emitted_at":
-                reason = f"{binding.resolver} needs a persistent style, but {style!r} is in {EVENTS}. Use emitted_at."
-            elif style not in persistent and style not in events:
-                known = sorted({*filter(None, STYLES), *persistent, *events})
-                reason = "no row in the chosen episodes has the " + unknown("style", style, known)
-            else:
-                continue
-            raise RobobakeError(f"{binding.place}: {reason}", "recipe")
+            reason = _style_problem(binding, persistent, events)
+            if reason:
+                raise RobobakeError(f"{binding.place}: {reason}", "recipe")
+
+
+def _style_problem(binding: Binding, persistent: Collection[str], events: Collection[str]) -> str | None:
+    style = binding.style
+    if style is None or style in STYLES:
+        return None
+    if style in persistent and style in events:
+        return f"the style {style!r} is in both {PERSISTENT} and {EVENTS}. Store it in only one."
+    if style in events and binding.resolver != "emitted_at":
+        return f"{binding.resolver} needs a persistent style, but {style!r} is in {EVENTS}. Use emitted_at."
+    if style not in persistent and style not in events:
+        standard_styles = [name for name in STYLES if name]
+        known_styles = sorted({*standard_styles, *persistent, *events})
+        return "no row in the chosen episodes has the " + unknown("style", style, known_styles)
+    return None

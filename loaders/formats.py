@@ -8,15 +8,31 @@ import msgspec
 import numpy as np
 import simplejpeg
 import torch
+from msgspec import Struct
 from numpy.typing import NDArray
 from PIL import Image
 
 from robobake.loaders.tensors import decode_planes, stack
+from robobake.schemas.dataset import matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.manifest import Manifest
-from robobake.schemas.sample import Member
+from robobake.schemas.sample import Member, SampleJson, nearest_pictures
 
 Sample = dict[str, Any]
+
+_NPY_HEADER_LENGTH = slice(8, 10)  # follows the magic string and the version, and counts the bytes after it
+_MAX_BRIGHTNESS = 255
+
+# LeRobot's numbers pass through Python, which leaves them as float32, bool or, for any other kind, int64.
+_LEROBOT_DTYPES = {"f": np.float32, "b": np.bool_}
+_LEROBOT_INDICES = ("frame_index", "episode_index", "index", "task_index")
+
+_decode_fields = msgspec.json.Decoder(SampleJson).decode
+
+
+class _ArrayLayout(Struct, frozen=True):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
 
 
 class Format:
@@ -24,43 +40,56 @@ class Format:
 
     def __init__(self, manifest: Manifest, cameras: Sequence[str] | None) -> None:
         self.manifest = manifest
-        held = manifest.settings.cameras or ()
-        self.cameras = list(held) if cameras is None else [_camera(name, held) for name in cameras]
-        unwanted = set(held) - set(self.cameras)
+        built_cameras = manifest.settings.cameras or ()
+        if cameras is None:
+            self.cameras = list(built_cameras)
+        else:
+            self.cameras = [_full_camera_key(name, built_cameras) for name in cameras]
+        unwanted = set(built_cameras) - set(self.cameras)
         self.members = [member for member in manifest.members if member.feature not in unwanted]
-        self._npy: dict[bytes, tuple[np.dtype[Any], tuple[int, ...]]] = {}
+        self._layouts: dict[bytes, _ArrayLayout] = {}  # by `.npy` header
 
     def __call__(self, sample: Sample) -> Sample:
-        return {"__key__": sample["__key__"], **{it.suffix: self.decode(it, sample[it.suffix]) for it in self.members}}
+        """Decode a sample as `BuildReader.samples` gives it."""
+        decoded = {"__key__": sample["__key__"]}
+        for member in self.members:
+            decoded[member.suffix] = self.decode(member, sample[member.suffix])
+        return decoded
 
     def collate(self, samples: list[Sample]) -> Any:
         """Stack tensors and arrays, and keep everything else as lists."""
-        columns = {key: [sample[key] for sample in samples] for key in samples[0]}
-        return {key: stack(it) if isinstance(it[0], torch.Tensor | np.ndarray) else it for key, it in columns.items()}
+        batch = {}
+        for key, first_value in samples[0].items():
+            values = [sample[key] for sample in samples]
+            batch[key] = stack(values) if isinstance(first_value, torch.Tensor | np.ndarray) else values
+        return batch
 
     def decode(self, member: Member, data: memoryview) -> Any:
+        """JSON as a plain dict, and anything else as an array. A picture's channels come last."""
         if member.kind == "json":
             return msgspec.json.decode(data)
         if not member.is_picture:
-            return self._array(data)
+            return self._decode_array(data)
         if member.suffix.endswith(".jpg"):
             return simplejpeg.decode_jpeg(data)
         return np.array(Image.open(io.BytesIO(data), formats=["PNG"]))
 
-    def _array(self, data: memoryview) -> NDArray[Any]:
+    def _decode_array(self, data: memoryview) -> NDArray[Any]:
         # Parsing a header takes fifty times as long as copying a joint vector, and every sample has the same few.
-        start = 10 + int.from_bytes(data[8:10], "little")
-        if (header := bytes(data[:start])) not in self._npy:
-            first = np.load(io.BytesIO(data))
-            self._npy[header] = first.dtype, first.shape
-        dtype, shape = self._npy[header]
-        return np.frombuffer(data, dtype, offset=start).reshape(shape).copy()
+        values_start = _NPY_HEADER_LENGTH.stop + int.from_bytes(data[_NPY_HEADER_LENGTH], "little")
+        header = bytes(data[:values_start])
+        layout = self._layouts.get(header)
+        if layout is None:
+            array = np.load(io.BytesIO(data))
+            layout = _ArrayLayout(array.dtype, array.shape)
+            self._layouts[header] = layout
+        return np.frombuffer(data, layout.dtype, offset=values_start).reshape(layout.shape).copy()
 
 
-def _camera(name: str, held: Sequence[str]) -> str:
-    matches = [name] if name in held else [key for key in held if key.endswith(f".{name}")]
+def _full_camera_key(name: str, built_cameras: Sequence[str]) -> str:
+    matches = matching_keys(name, built_cameras)
     if len(matches) != 1:
-        raise RobobakeError(unknown("camera", name, held))
+        raise RobobakeError(unknown("camera", name, built_cameras))
     return matches[0]
 
 
@@ -70,47 +99,61 @@ class LeRobotFormat(Format):
     def __init__(self, manifest: Manifest, cameras: Sequence[str] | None) -> None:
         super().__init__(manifest, cameras)
         self._arrays = [member for member in self.members if member.kind in ("array", "padding")]
-        self._windows = {
-            name: [it for it in self.members if it.is_picture and it.feature == name] for name in self.cameras
-        }
+        self._pictures_by_camera: dict[str, list[Member]] = {camera: [] for camera in self.cameras}
+        for member in self.members:
+            if member.is_picture:
+                self._pictures_by_camera[member.feature].append(member)
+        # In reverse, so that a task that is listed twice keeps its first index.
         self._task_indices = {text: index for index, text in reversed(manifest.tasks.items())}
 
     def __call__(self, sample: Sample) -> Sample:
-        fields = msgspec.json.decode(sample["json"])
-        item: Sample = {}
-        for member in self._arrays:
-            value = self.decode(member, sample[member.suffix])
-            if member.kind == "padding":
-                item[f"{member.feature}_is_pad"] = torch.from_numpy(value)
-            else:
-                # LeRobot's numbers pass through Python, which leaves them as float32, int64 or bool.
-                value = value.astype({"f": np.float32, "b": np.bool_}.get(value.dtype.kind, np.int64), copy=False)
-                scalar = self.manifest.features[member.feature].shape == (1,)
-                item[member.feature] = torch.from_numpy(value[..., 0] if scalar else value)
-        item |= {camera: self._pictures(camera, members, sample) for camera, members in self._windows.items()}
-        numbers = [fields["frame_index"], fields["episode_index"], fields["index"], self._task_indices[fields["task"]]]
-        item |= zip(
-            ("frame_index", "episode_index", "index", "task_index"), torch.from_numpy(np.array(numbers)).unbind()
-        )
-        item["timestamp"] = torch.from_numpy(np.array(fields["timestamp"], np.float32))
-        item["messages_rendered"] = fields["messages"]
-        item |= {key: fields[key] for key in ("task", "message_streams", "target_message_indices")}
-        return {**item, **fields.get("features", {})}
+        """Tensors under the names of LeRobot's features, and the conversation as `messages_rendered`."""
+        fields = _decode_fields(sample["json"])
+        item = self._array_tensors(sample)
+        for camera, members in self._pictures_by_camera.items():
+            item[camera] = self._camera_tensor(camera, members, sample)
+        # Making one tensor and taking it apart is quicker than making four.
+        indices = np.array([fields.frame_index, fields.episode_index, fields.index, self._task_indices[fields.task]])
+        item.update(zip(_LEROBOT_INDICES, torch.from_numpy(indices).unbind()))
+        item["timestamp"] = torch.from_numpy(np.array(fields.timestamp, np.float32))
+        item["messages_rendered"] = fields.messages
+        item["task"] = fields.task
+        item["message_streams"] = fields.message_streams
+        item["target_message_indices"] = fields.target_message_indices
+        item.update(fields.features or {})
+        return item
 
-    def _pictures(self, camera: str, members: list[Member], sample: Sample) -> torch.Tensor:
+    def _array_tensors(self, sample: Sample) -> Sample:
+        tensors: Sample = {}
+        for member in self._arrays:
+            array = self._decode_array(sample[member.suffix])
+            if member.kind == "padding":
+                tensors[f"{member.feature}_is_pad"] = torch.from_numpy(array)
+                continue
+            array = array.astype(_LEROBOT_DTYPES.get(array.dtype.kind, np.int64), copy=False)
+            is_scalar = self.manifest.features[member.feature].shape == (1,)
+            tensors[member.feature] = torch.from_numpy(array[..., 0] if is_scalar else array)
+        return tensors
+
+    def _camera_tensor(self, camera: str, members: list[Member], sample: Sample) -> torch.Tensor:
+        """A camera's picture with its channels first, or its window of them."""
         feature = self.manifest.features[camera]
         height, width, channels = feature.shape
-        frames: NDArray[Any] = np.empty((len(members), channels, height, width), "f4" if feature.is_depth else "u1")
-        for planes, member in zip(frames, members):
+        dtype = np.float32 if feature.is_depth else np.uint8
+        window: NDArray[Any] = np.empty((len(members), channels, height, width), dtype)
+        for planes, member in zip(window, members):
+            data = sample[member.suffix]
             if member.suffix.endswith(".jpg"):
-                decode_planes(sample[member.suffix], planes)
+                decode_planes(data, planes)
             else:
-                planes[:] = np.atleast_3d(self.decode(member, sample[member.suffix])).transpose(2, 0, 1)
-        tensor = torch.from_numpy(frames)
-        if feature.dtype == "image":  # LeRobot scales pictures from the parquet, and keeps a window of one
-            tensor = tensor if feature.is_depth else tensor / 255
-            return tensor if camera in self.manifest.settings.windows else tensor[0]
-        return tensor.squeeze(0)
+                planes[:] = np.atleast_3d(self.decode(member, data)).transpose(2, 0, 1)
+        tensor = torch.from_numpy(window)
+        if feature.dtype != "image":
+            return tensor.squeeze(0)
+        # LeRobot scales pictures from the parquet, and keeps a window of one.
+        if not feature.is_depth:
+            tensor = tensor / _MAX_BRIGHTNESS
+        return tensor if camera in self.manifest.settings.windows else tensor[0]
 
 
 class ChatFormat(Format):
@@ -118,50 +161,74 @@ class ChatFormat(Format):
 
     def __init__(self, manifest: Manifest, cameras: Sequence[str] | None) -> None:
         super().__init__(manifest, cameras)
-        farthest_first = sorted((it for it in manifest.members if it.is_picture), key=lambda it: -abs(it.offset or 0))
-        self._present = {member.feature: member for member in farthest_first}
-        if cameras is None:
-            self.cameras = [camera for camera in self.cameras if self._present[camera].kind == "picture"]
+        self._picture_by_camera = nearest_pictures(manifest.members)
+        if cameras is None:  # depth is shown only to those who ask for it
+            self.cameras = [camera for camera in self.cameras if self._picture_by_camera[camera].kind == "picture"]
 
     def __call__(self, sample: Sample) -> Sample:
-        fields = msgspec.json.decode(sample["json"])
-        messages, streams, targets = fields["messages"], fields["message_streams"], fields["target_message_indices"]
-        cameras = []
-        for message in messages:
-            content, blocks = message.get("content") or "", []
-            for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
-                if block["type"] != "image":
-                    blocks.append(block)
-                elif (camera := block.get("feature") or next(iter(self.cameras), None)) in self._present:
-                    cameras.append(camera)
-                    blocks.append({"type": "image"})
-            message["content"] = blocks or [{"type": "text", "text": ""}]
-        if not cameras and (cameras := self.cameras):
-            first = next((at for at, it in enumerate(messages) if it["role"] != "system"), len(messages))
-            if first == len(messages) or messages[first]["role"] != "user":  # the pictures must come before any answer
-                messages.insert(first, {"role": "user", "content": []})
-                streams.insert(first, "high_level")
-                targets = [at + (at >= first) for at in targets]
-            messages[first]["content"][:0] = [{"type": "image"} for _ in cameras]
+        """A conversation with the pictures that its image blocks name or, if it has none, those of every camera."""
+        fields = _decode_fields(sample["json"])
+        shown_cameras: list[str] = []
+        for message in fields.messages:
+            message["content"] = self._blocks(message.get("content") or "", shown_cameras)
+        if not shown_cameras and self.cameras:
+            shown_cameras = self.cameras
+            _open_with_placeholders(fields, len(shown_cameras))
         return {
-            "messages": messages,
-            "images": [self._image(self._present[camera], sample) for camera in cameras],
+            "messages": fields.messages,
+            "images": [self._image(self._picture_by_camera[camera], sample) for camera in shown_cameras],
             "tools": self.manifest.tools,
-            "message_streams": streams,
-            "target_message_indices": targets,
-            **{key: fields[key] for key in ("branch", "index", "episode_index", "frame_index")},
+            "message_streams": fields.message_streams,
+            "target_message_indices": fields.target_message_indices,
+            "branch": fields.branch,
+            "index": fields.index,
+            "episode_index": fields.episode_index,
+            "frame_index": fields.frame_index,
         }
-
-    def _image(self, member: Member, sample: Sample) -> Image.Image:
-        pixels = self.decode(member, sample[member.suffix])
-        if member.kind == "depth":
-            pixels = (pixels * (255 / max(pixels.max(), 1))).astype(np.uint8)
-        image = Image.fromarray(pixels)
-        return image if image.mode == "RGB" else image.convert("RGB")
 
     def collate(self, samples: list[Sample]) -> list[Sample]:
         """Conversations stay a list, which is what processors and `TargetCollator` take."""
         return samples
+
+    def _blocks(self, content: str | list[dict[str, Any]], shown_cameras: list[str]) -> list[dict[str, Any]]:
+        """Content as blocks, with a bare placeholder for each picture. Its camera is added to `shown_cameras`."""
+        if isinstance(content, str):
+            return [{"type": "text", "text": content}]
+        default_camera = self.cameras[0] if self.cameras else None
+        blocks = []
+        for block in content:
+            if block["type"] != "image":
+                blocks.append(block)
+                continue
+            camera = block.get("feature") or default_camera
+            if camera in self._picture_by_camera:
+                shown_cameras.append(camera)
+                blocks.append({"type": "image"})
+        return blocks or [{"type": "text", "text": ""}]
+
+    def _image(self, member: Member, sample: Sample) -> Image.Image:
+        pixels = self.decode(member, sample[member.suffix])
+        if member.kind == "depth":
+            farthest = max(pixels.max(), 1)
+            pixels = (pixels * (_MAX_BRIGHTNESS / farthest)).astype(np.uint8)
+        image = Image.fromarray(pixels)
+        return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _open_with_placeholders(fields: SampleJson, count: int) -> None:
+    """Put image placeholders before any answer: in the opening user turn, which is added if there is none."""
+    messages = fields.messages
+    opening = 0
+    while opening < len(messages) and messages[opening]["role"] == "system":
+        opening += 1
+    if opening == len(messages) or messages[opening]["role"] != "user":
+        messages.insert(opening, {"role": "user", "content": []})
+        fields.message_streams.insert(opening, "high_level")
+        for number, target in enumerate(fields.target_message_indices):
+            if target >= opening:
+                fields.target_message_indices[number] = target + 1
+    placeholders = [{"type": "image"} for _ in range(count)]
+    messages[opening]["content"] = placeholders + messages[opening]["content"]
 
 
 FORMATS = {"raw": Format, "lerobot": LeRobotFormat, "chat": ChatFormat}

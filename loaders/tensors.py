@@ -9,43 +9,62 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import default_collate, get_worker_info
 
-_LARGE = 1 << 16
+_MIN_SHARED_BYTES = 1 << 16  # of one sample's value; smaller ones are quicker to copy than to share
+_BITS_PER_CHANNEL = 8
 
 
 def decode_planes(jpeg: memoryview, planes: NDArray[np.uint8]) -> None:
     """Decode into (3, height, width). Shifting whole pixels is vectorised, and picking every third byte is not."""
     pixels = simplejpeg.decode_jpeg(jpeg, "RGBX").view("<u4")[..., 0]
-    for number, plane in enumerate(planes):
-        if number:
-            pixels >>= 8
-        np.copyto(plane, pixels, "unsafe")
+    for channel, plane in enumerate(planes):
+        if channel:
+            pixels >>= _BITS_PER_CHANNEL
+        np.copyto(plane, pixels, "unsafe")  # keeps each pixel's lowest byte
 
 
-class _Small(torch.Tensor):
+def stack(values: list[Any]) -> Any:
+    """Like `default_collate`, which in a worker stacks into shared memory."""
+    if not _is_worker_sharing_by_descriptor():
+        return default_collate(values)
+    shapes = {value.shape for value in values}
+    if len(shapes) > 1:
+        return default_collate(values)  # for its error
+    first = torch.as_tensor(values[0])
+    if first.nbytes < _MIN_SHARED_BYTES:
+        tensors = [torch.as_tensor(value) for value in values]
+        return torch.stack(tensors).as_subclass(_SentByValue)
+    return _stack_in_shared_memory(values, first)
+
+
+def _is_worker_sharing_by_descriptor() -> bool:
+    strategy: str = torch.multiprocessing.get_sharing_strategy()  # type: ignore[no-untyped-call]
+    return get_worker_info() is not None and strategy == "file_descriptor"
+
+
+def _stack_in_shared_memory(values: list[Any], first: torch.Tensor) -> torch.Tensor:
+    """Write to the shared file, which fills it without the page fault for every 4 kB that its mapping would cost."""
+    # `_new_shared` and `_share_fd_cpu_` are private to torch. It has no public way to make shared memory without
+    # touching every page, nor to get that memory's descriptor. `default_collate` also calls a `_new_shared`.
+    storage: Any = torch.UntypedStorage._new_shared(first.nbytes * len(values))  # type: ignore[no-untyped-call]
+    descriptor, _ = storage._share_fd_cpu_()
+    for number, value in enumerate(values):
+        tensor = torch.as_tensor(value, dtype=first.dtype).contiguous()
+        data = tensor.view(torch.uint8).numpy().data
+        written = os.pwrite(descriptor, data, number * first.nbytes)
+        if written < first.nbytes:
+            raise OSError("There is not enough shared memory for a batch.")
+    batch = first.new_empty(0).set_(storage)
+    return batch.view(len(values), *first.shape)
+
+
+class _SentByValue(torch.Tensor):
     """Leaves its worker by value and arrives as a plain tensor, since handing over shared memory takes a connection."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        data = self.detach().as_subclass(torch.Tensor).flatten().view(torch.uint8).numpy()
+        plain = self.detach().as_subclass(torch.Tensor)
+        data = plain.flatten().view(torch.uint8).numpy()
         return _rebuild, (data, self.dtype, tuple(self.shape))
 
 
 def _rebuild(data: NDArray[np.uint8], dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
     return torch.from_numpy(data).view(dtype).view(shape)
-
-
-def stack(values: list[Any]) -> Any:
-    """Like `default_collate`, which in a worker stacks into shared memory."""
-    first = torch.as_tensor(values[0])
-    by_descriptor = torch.multiprocessing.get_sharing_strategy() == "file_descriptor"  # type: ignore[no-untyped-call]
-    if get_worker_info() is None or not by_descriptor or len({it.shape for it in values}) > 1:
-        return default_collate(values)
-    if first.nbytes < _LARGE:
-        return torch.stack([torch.as_tensor(value) for value in values]).as_subclass(_Small)
-    # Writing to the shared file fills it without a page fault for every 4 kB.
-    storage: Any = torch.UntypedStorage._new_shared(first.nbytes * len(values))  # type: ignore[no-untyped-call]
-    descriptor, _ = storage._share_fd_cpu_()
-    for number, value in enumerate(values):
-        data = torch.as_tensor(value, dtype=first.dtype).contiguous().view(torch.uint8).numpy().data
-        if os.pwrite(descriptor, data, number * first.nbytes) < first.nbytes:
-            raise OSError("There is not enough shared memory for a batch.")
-    return first.new_empty(0).set_(storage).view(len(values), *first.shape)

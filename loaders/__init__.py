@@ -1,6 +1,26 @@
-"""Reading shards in a trainer. Needs the `torch` extra, and imports neither Beam nor PyAV."""
+"""Reading shards in a trainer. Imports neither Beam nor PyAV.
 
-from robobake.loaders.collator import TargetCollator
-from robobake.loaders.dataset import ShardDataset
+`ShardDataset` and `TargetCollator` need the `torch` extra. They are imported on first use, so that `reader` and `order`
+work without it.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
 
 __all__ = ["ShardDataset", "TargetCollator"]
+
+_MODULE_BY_NAME = {"ShardDataset": "dataset", "TargetCollator": "collator"}
+
+if TYPE_CHECKING:
+    from robobake.loaders.collator import TargetCollator
+    from robobake.loaders.dataset import ShardDataset
+else:
+    # Hidden from type checkers, which would otherwise accept any misspelt name.
+    def __getattr__(name: str) -> object:
+        if name not in _MODULE_BY_NAME:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = importlib.import_module(f"{__name__}.{_MODULE_BY_NAME[name]}")
+        return getattr(module, name)
+
+    def __dir__() -> list[str]:
+        return sorted([*globals(), *__all__])

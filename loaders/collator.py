@@ -1,19 +1,25 @@
 """Batches for a Hugging Face processor, with the loss on the target turns and nowhere else."""
 
-import json
-import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from msgspec import Struct
 
+from robobake.loaders.template import ChatTemplate, Message
 from robobake.schemas.errors import RobobakeError
 
-IGNORED = -100
-_PROBE = "\u2063robobake\u2063"
+IGNORED = -100  # the label that the loss leaves out
 
-Message = dict[str, Any]
+
+class _Conversation(Struct, frozen=True):
+    """A sample, made ready for the processor."""
+
+    messages: list[Message]
+    text: str  # the messages, as the chat template renders them
+    images: list[Any]
+    tools: Any
+    targets: list[int]
 
 
 class TargetCollator:
@@ -25,103 +31,115 @@ class TargetCollator:
 
     def __init__(self, processor: Any, **options: Any) -> None:
         """`options` go to the processor. Truncation is not among them, since it would cut off the targets."""
-        self.processor, self.options = processor, options
+        self.processor = processor
+        self.options = options
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self._sees_images = self.tokenizer is not processor
-        special = {id_: token.content for id_, token in self.tokenizer.added_tokens_decoder.items() if token.special}
-        self._special_ids = set(special)
-        self._special_text = re.compile("|".join(map(re.escape, special.values())) or "(?!)")
-        call = {"type": "function", "function": {"name": _PROBE, "arguments": {}}}
-        probe = [self._turn("user", "?"), self._turn("assistant", "") | {"tool_calls": [call]}]
-        self._template_shows_calls = "robobake" in self._text(probe, None)
+        added_tokens = self.tokenizer.added_tokens_decoder
+        special_tokens = {token_id: token.content for token_id, token in added_tokens.items() if token.special}
+        self._special_ids = set(special_tokens)
+        self._template = ChatTemplate(processor, list(special_tokens.values()), takes_blocks=self._sees_images)
 
     def __call__(self, samples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        conversations = [[self._prepare(message) for message in sample["messages"]] for sample in samples]
-        texts = [self._text(messages, sample.get("tools")) for messages, sample in zip(conversations, samples)]
-        batch = dict(self._process(texts, [sample.get("images") or [] for sample in samples]))
-        labels = torch.full_like(batch["input_ids"], IGNORED)
-        for row, (sample, messages, text) in enumerate(zip(samples, conversations, texts)):
-            real = batch["attention_mask"][row].nonzero().flatten()
-            ids = batch["input_ids"][row, real]
-            for target in sample["target_message_indices"]:
-                span = real[self._span(sample, messages, text, target, ids.tolist())]
-                labels[row, span] = batch["input_ids"][row, span]
+        """The processor's batch, with `labels`."""
+        conversations = [self._conversation(sample) for sample in samples]
+        texts = [conversation.text for conversation in conversations]
+        images = [conversation.images for conversation in conversations]
+        batch = dict(self._process(texts, images))
+        labels = self._labels(conversations, batch["input_ids"], batch["attention_mask"])
         batch["labels"] = labels
-        if not (labels[:, 1:] != IGNORED).any():
+        predicted_labels = labels[:, 1:]  # nothing predicts the first token
+        if not (predicted_labels != IGNORED).any():
             batch["num_items_in_batch"] = torch.tensor(1)  # makes the model's loss 0 / 1, where a mean would be NaN
         return batch
 
     @staticmethod
     def loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor | None = None) -> torch.Tensor:
         """The `compute_loss_func` for transformers' plain `Trainer`, whose own is NaN for a step without targets."""
-        logits, wanted = outputs.logits[:, :-1].flatten(0, 1).float(), labels[:, 1:].flatten().to(outputs.logits.device)
-        count = (wanted != IGNORED).sum() if num_items_in_batch is None else torch.as_tensor(num_items_in_batch)
-        return torch.nn.functional.cross_entropy(logits, wanted, reduction="sum") / count.clamp(min=1).to(logits.device)
+        logits = outputs.logits[:, :-1].flatten(0, 1).float()
+        next_tokens = labels[:, 1:].flatten().to(logits.device)
+        total = torch.nn.functional.cross_entropy(logits, next_tokens, reduction="sum")
+        count = (next_tokens != IGNORED).sum() if num_items_in_batch is None else torch.as_tensor(num_items_in_batch)
+        return total / count.clamp(min=1).to(logits.device)
 
-    def _turn(self, role: str, text: str) -> Message:
-        return {"role": role, "content": [{"type": "text", "text": text}] if self._sees_images else text}
-
-    def _prepare(self, message: Mapping[str, Any]) -> Message:
-        prepared: Message = self._defuse(dict(message))
-        content = prepared.get("content") or ""
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
-        if not self._template_shows_calls:
-            for call in prepared.pop("tool_calls", None) or ():
-                gap = "\n" if any(block.get("text") for block in blocks) else ""
-                text = json.dumps(call.get("function", call), ensure_ascii=False)
-                blocks.append({"type": "text", "text": f"{gap}<tool_call>\n{text}\n</tool_call>"})
-        prepared["content"] = blocks if self._sees_images else "".join(block.get("text", "") for block in blocks)
-        return prepared
-
-    def _defuse(self, value: Any) -> Any:
-        """An annotation that spells a special token, such as <image>, must stay text."""
-        if isinstance(value, str):
-            return self._special_text.sub(lambda found: f"{found[0][0]}\u200b{found[0][1:]}", value)
-        if isinstance(value, dict):
-            return {key: self._defuse(item) for key, item in value.items()}
-        return [self._defuse(item) for item in value] if isinstance(value, list) else value
-
-    def _text(self, messages: list[Message], tools: Any) -> str:
-        messages = messages or [self._turn("user", "")]
-        return str(self.processor.apply_chat_template(messages, tools=tools, tokenize=False))
-
-    def _process(self, texts: list[str], images: list[list[Any]]) -> Any:
-        shown = {"images": images} if self._sees_images and any(images) else {}
-        return self.processor(
-            text=texts, **shown, padding=True, add_special_tokens=False, return_tensors="pt", **self.options
+    def _conversation(self, sample: Mapping[str, Any]) -> _Conversation:
+        messages = [self._template.prepare(message) for message in sample["messages"]]
+        tools = sample.get("tools")
+        return _Conversation(
+            messages=messages,
+            text=self._template.render(messages, tools),
+            images=sample.get("images") or [],
+            tools=tools,
+            targets=sample["target_message_indices"],
         )
 
-    def _span(
-        self, sample: Mapping[str, Any], messages: list[Message], text: str, target: int, ids: list[int]
-    ) -> slice:
-        """Where a target's tokens are among `ids`, which are those of `text` with its images expanded."""
-        blanked = [*messages[:target], self._turn(messages[target]["role"], _PROBE), *messages[target + 1 :]]
-        before, _, after = self._text(blanked, sample.get("tools")).partition(_PROBE)
-        start = len(os.path.commonprefix([text, before]))
-        end = len(text) - len(os.path.commonprefix([text[start:][::-1], after[::-1]]))
-        if _images(messages[target : target + 1]):
+    def _process(self, texts: list[str], images: list[list[Any]]) -> Any:
+        image_arguments = {"images": images} if self._sees_images and any(images) else {}
+        return self.processor(
+            text=texts, **image_arguments, padding=True, add_special_tokens=False, return_tensors="pt", **self.options
+        )
+
+    def _labels(
+        self, conversations: list[_Conversation], input_ids: torch.Tensor, attention_mask: torch.Tensor
+    ) -> torch.Tensor:
+        labels = torch.full_like(input_ids, IGNORED)
+        for row, conversation in enumerate(conversations):
+            unpadded = attention_mask[row].nonzero().flatten()  # padding may be on either side
+            processed_ids = input_ids[row, unpadded].tolist()
+            for target in conversation.targets:
+                columns = unpadded[self._target_span(conversation, target, processed_ids)]
+                labels[row, columns] = input_ids[row, columns]
+        return labels
+
+    def _target_span(self, conversation: _Conversation, target: int, processed_ids: list[int]) -> slice:
+        """Where a target's tokens are among `processed_ids`, which are those of the text with its images expanded."""
+        messages = conversation.messages
+        characters = self._template.locate(messages, conversation.tools, conversation.text, target)
+        if _count_images([messages[target]]):
             raise RobobakeError(
                 "A target turn holds a picture, which a model cannot be trained to write. Move it to a user turn."
             )
-        plain = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
-        inside = [at for at, (first, last) in enumerate(plain["offset_mapping"]) if last > start and first < end]
-        if start == end or not inside:
+
+        # Only the tokenizer tells which characters a token covers, and it leaves each image as one placeholder.
+        plain = self.tokenizer(conversation.text, add_special_tokens=False, return_offsets_mapping=True)
+        plain_ids = plain["input_ids"]
+        offsets = plain["offset_mapping"]
+        covering = _tokens_covering(characters, offsets)
+        if not characters or not covering:
             return slice(0, 0)
-        first, stop, tokens = inside[0], inside[-1] + 1, plain["input_ids"]
-        stop += stop < len(tokens) and tokens[stop] in self._special_ids
-        if _images(messages[target:]):
-            prefix = text[: plain["offset_mapping"][stop - 1][1]]
-            shift = (
-                self._process([prefix], [sample["images"][: _images(messages[:target])]])["input_ids"].shape[1] - stop
-            )
+        first = covering[0]
+        stop = covering[-1] + 1
+        if stop < len(plain_ids) and plain_ids[stop] in self._special_ids:
+            stop += 1  # the token that ends the turn
+
+        # The images before the target move it along by the tokens that they expand to.
+        if _count_images(messages[target:]):
+            _, text_end = offsets[stop - 1]
+            shift = self._processed_length(conversation, target, text_end) - stop
         else:
-            shift = len(ids) - len(tokens)
-        if ids[first + shift : stop + shift] != tokens[first:stop]:
+            shift = len(processed_ids) - len(plain_ids)
+        span = slice(first + shift, stop + shift)
+        if processed_ids[span] != plain_ids[first:stop]:
             raise RobobakeError("The processor changed a target's tokens. Use it without truncation.")
-        return slice(first + shift, stop + shift)
+        return span
+
+    def _processed_length(self, conversation: _Conversation, target: int, text_end: int) -> int:
+        """The number of tokens in the text up to `text_end`, where `target` ends, with its images expanded."""
+        earlier_images = conversation.images[: _count_images(conversation.messages[:target])]
+        processed = self._process([conversation.text[:text_end]], [earlier_images])
+        return int(processed["input_ids"].shape[1])
 
 
-def _images(messages: list[Message]) -> int:
-    return sum(
-        block["type"] == "image" for it in messages if isinstance(it["content"], list) for block in it["content"]
-    )
+def _tokens_covering(characters: range, offsets: Sequence[tuple[int, int]]) -> list[int]:
+    """The positions of the tokens that hold any of these characters."""
+    start = characters.start
+    stop = characters.stop
+    return [position for position, (begin, end) in enumerate(offsets) if end > start and begin < stop]
+
+
+def _count_images(messages: list[Message]) -> int:
+    count = 0
+    for message in messages:
+        if isinstance(message["content"], list):
+            count += sum(block["type"] == "image" for block in message["content"])
+    return count

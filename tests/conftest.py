@@ -31,9 +31,21 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
+@pytest.fixture
+def recipe(tmp_path):
+    """Saves a recipe's text as mine.yaml, and gives the options that name it."""
+
+    def write(text):
+        path = tmp_path / "mine.yaml"
+        path.write_text(text)
+        return "--recipe", path
+
+    return write
+
+
 @pytest.fixture(scope="session")
 def clean(tmp_path_factory):
-    """The build of an unchanged conformance dataset, made once."""
+    """The build of an unchanged conformance dataset, made once. Copy it before changing it."""
     builds = {}
 
     def get(name, *options):
@@ -46,6 +58,7 @@ def clean(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real():
-    if not (folder := os.environ.get("ROBOBAKE_REAL_DATA")):
+    folder = os.environ.get("ROBOBAKE_REAL_DATA")
+    if not folder:
         pytest.skip("set ROBOBAKE_REAL_DATA to a folder of public datasets; see docs/development.md")
     return lambda name: os.path.join(folder, name)

@@ -4,12 +4,14 @@ import contextlib
 import gzip
 import io
 import json
+import subprocess
 import sys
 import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.parquet as pq
 from PIL import Image
 
 from robobake.jobs.cli import main
@@ -17,10 +19,14 @@ from robobake.jobs.cli import main
 ROOT = Path(__file__).parent.parent
 CONFORMANCE = ROOT / "tests" / "conformance"
 DATASETS = CONFORMANCE / "datasets"
-FRONT, WRIST = "observation.images.front", "observation.images.wrist"
+FORMATS = sorted((ROOT / "tests" / "formats").iterdir())
+FRONT = "observation.images.front"
+WRIST = "observation.images.wrist"
 RECIPE = "subtask_mem_vqa_speech"
+ONE_CAMERA = ("--recipe", "subtask", "--cameras", "front")
 COMMAND = [sys.executable, "-m", "robobake.jobs"]
 RENDERED = ("index", "episode_index", "frame_index", "messages", "message_streams", "target_message_indices")
+PATCHES = [[200, 40, 40], [40, 180, 60], [50, 60, 210], [128, 128, 128]]
 
 
 class Ran(NamedTuple):
@@ -39,7 +45,8 @@ def run(*words):
 
 
 def attempt(dataset, out, *options):
-    return run("build", dataset, out, *([] if "--recipe" in options else ["--recipe", RECIPE]), *options)
+    recipe = [] if "--recipe" in options else ["--recipe", RECIPE]
+    return run("build", dataset, out, *recipe, *options)
 
 
 def build(dataset, out, *options):
@@ -52,7 +59,8 @@ def refused(dataset, out, *options):
     """The message of a build that must fail as a user should see it fail."""
     ran = attempt(dataset, out, *options)
     assert ran.status != 0
-    assert "Traceback" not in ran.err and "while running" not in ran.err
+    assert "Traceback" not in ran.err
+    assert "while running" not in ran.err
     assert not (out / "manifest.json").exists()
     return ran.err
 
@@ -64,8 +72,27 @@ def check(dataset, *options):
     return report
 
 
+def bound(expression):
+    """A recipe whose one turn shows the binding `x`, which is on its second line."""
+    return f'bindings:\n  x: "{expression}"\nmessages:\n  - {{role: user, content: "${{x}}", stream: low_level}}\n'
+
+
+def modules_loaded_by(module):
+    """What a fresh interpreter holds after importing `module`."""
+    code = f"import sys, {module}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
 def manifest(out):
     return json.loads((out / "manifest.json").read_text())
+
+
+def decode_member(suffix, data):
+    if suffix == "json":
+        return json.loads(data)
+    if suffix.endswith(".npy"):
+        return np.load(io.BytesIO(data))
+    return data
 
 
 def read_shard(path):
@@ -73,11 +100,8 @@ def read_shard(path):
     with tarfile.open(path) as tar:
         for entry in tar:
             key, suffix = entry.name.split(".", 1)
-            data = tar.extractfile(entry).read()
-            value = (
-                json.loads(data) if suffix == "json" else np.load(io.BytesIO(data)) if suffix.endswith(".npy") else data
-            )
-            samples.setdefault(key, {"__key__": key})[suffix] = value
+            sample = samples.setdefault(key, {"__key__": key})
+            sample[suffix] = decode_member(suffix, tar.extractfile(entry).read())
     return list(samples.values())
 
 
@@ -87,8 +111,22 @@ def samples(out, split="train"):
     return sorted(found, key=lambda sample: sample["json"]["index"])
 
 
+def records(out, split="train"):
+    """The JSON member of each sample."""
+    return [sample["json"] for sample in samples(out, split)]
+
+
+def episodes_in(out, split):
+    return {record["episode_index"] for record in records(out, split)}
+
+
 def rendered(out):
-    return [{key: sample["json"][key] for key in RENDERED} for sample in samples(out)]
+    return [{key: record[key] for key in RENDERED} for record in records(out)]
+
+
+def rows_of(dataset):
+    paths = sorted((DATASETS / dataset).glob("data/*/*"))
+    return [row for path in paths for row in pq.read_table(path).to_pylist()]
 
 
 def expected(dataset, recipe=RECIPE):
@@ -97,9 +135,8 @@ def expected(dataset, recipe=RECIPE):
 
 
 def files(folder, pattern="*"):
-    return {
-        str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob(pattern)) if path.is_file()
-    }
+    paths = sorted(folder.rglob(pattern))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.is_file()}
 
 
 def shards(out):
@@ -108,18 +145,29 @@ def shards(out):
     return found
 
 
+def total_size(contents):
+    return sum(len(data) for data in contents.values())
+
+
 def pixels(data):
     return np.asarray(Image.open(io.BytesIO(data)))
 
 
 def psnr(one, other):
-    return 10 * np.log10(255**2 / max(np.mean((np.asarray(one, float) - np.asarray(other, float)) ** 2), 1e-9))
+    difference = np.asarray(one, float) - np.asarray(other, float)
+    squared_error = max(np.mean(difference**2), 1e-9)
+    return 10 * np.log10(255**2 / squared_error)
 
 
 def barcode(picture):
+    """The frame index that a picture shows; see conformance/README.md."""
     height, width = picture.shape[:2]
-    cells = [picture[(2 * (bit // 8) + 1) * height // 8, (2 * (bit % 8) + 1) * width // 16] for bit in range(16)]
-    return sum(int(cell.mean() > 128) << bit for bit, cell in enumerate(cells))
+    index = 0
+    for bit in range(16):
+        row, column = divmod(bit, 8)
+        centre = picture[(2 * row + 1) * height // 8, (2 * column + 1) * width // 16]
+        index |= int(centre.mean() > 128) << bit
+    return index
 
 
 def barcodes(out, member=f"{FRONT}.jpg"):
@@ -128,6 +176,6 @@ def barcodes(out, member=f"{FRONT}.jpg"):
 
 def draw_barcode(index, size=(128, 96)):
     bits = (index >> np.arange(16) & 1).reshape(2, 8, 1).repeat(3, 2) * 255
-    patches = np.array([[200, 40, 40], [40, 180, 60], [50, 60, 210], [128, 128, 128]]).repeat(2, 0)
+    patches = np.array(PATCHES).repeat(2, 0)
     grid = np.concatenate([bits, [patches, patches]]).astype(np.uint8)
     return np.asarray(Image.fromarray(grid).resize(size, Image.Resampling.NEAREST))

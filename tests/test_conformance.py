@@ -8,10 +8,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from robobake.recipes import Frame, load_recipe, render
+from tests.edits import FRONT_VIDEO, TASKS
 from tests.support import (
     CONFORMANCE,
     DATASETS,
     FRONT,
+    ONE_CAMERA,
     WRIST,
     barcode,
     build,
@@ -20,19 +22,18 @@ from tests.support import (
     psnr,
     refused,
     rendered,
+    rows_of,
     samples,
 )
 
-CASES = [(it.parent.name, it.name.removesuffix(".jsonl.gz")) for it in sorted(CONFORMANCE.glob("expected/*/*.gz"))]
+RENDERINGS = sorted(CONFORMANCE.glob("expected/*/*.gz"))
+CASES = [(path.parent.name, path.name.removesuffix(".jsonl.gz")) for path in RENDERINGS]
 
 
 def recipe_of(case):
     name = case.removesuffix(".rephrased")
-    return path if (path := CONFORMANCE / "recipes" / f"{name}.yaml").exists() else name
-
-
-def rows_of(dataset):
-    return [row for path in sorted((DATASETS / dataset).glob("data/*/*")) for row in pq.read_table(path).to_pylist()]
+    path = CONFORMANCE / "recipes" / f"{name}.yaml"
+    return path if path.exists() else name
 
 
 @pytest.mark.parametrize(("dataset", "case"), CASES)
@@ -44,15 +45,16 @@ def test_every_frame_renders_as_in_lerobot(dataset, case, out):
 
 @pytest.mark.parametrize("case", ["edge_cases", "edge_cases.rephrased", "subtask_mem"])
 def test_one_frame_at_a_time_renders_the_same(case):
-    tasks = {
-        it["task_index"]: it["task"] for it in pq.read_table(DATASETS / "edge_cases/meta/tasks.parquet").to_pylist()
-    }
-    recipe, found = load_recipe(recipe_of(case)), {}
+    task_rows = pq.read_table(DATASETS / "edge_cases" / TASKS).to_pylist()
+    tasks = {row["task_index"]: row["task"] for row in task_rows}
+    recipe = load_recipe(recipe_of(case))
+    found = {}
     for row in rows_of("edge_cases"):
         frame = Frame.from_item(row | {"task": tasks[row["task_index"]]})
-        if rendering := render(recipe, frame, rephrase_tasks=case.endswith("rephrased")):
+        rendering = render(recipe, frame, rephrase_tasks=case.endswith("rephrased"))
+        if rendering:
             found[row["index"]] = rendering.messages
-    assert found == {it["index"]: it["messages"] for it in expected("edge_cases", case)}
+    assert found == {record["index"]: record["messages"] for record in expected("edge_cases", case)}
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,8 @@ def test_one_frame_at_a_time_renders_the_same(case):
 )
 def test_ambiguity_names_the_episode_frame_binding_and_fix(name, binding, fix, out):
     recipe = CONFORMANCE / "ambiguous" / f"{name}.yaml"
-    message = refused(DATASETS / re.match(r"# (\w+)", recipe.read_text())[1], out, "--recipe", recipe)
+    dataset = re.match(r"# (\w+)", recipe.read_text())[1]
+    message = refused(DATASETS / dataset, out, "--recipe", recipe)
     assert re.search(rf"Episode \d+, frame \d+: the binding '{binding}'.*is ambiguous", message)
     assert fix in message
     assert not out.exists()
@@ -86,11 +89,10 @@ def test_pictures_and_arrays_are_their_frames_own(dataset, clean):
 
 
 def test_png_is_the_decoded_frame_and_jpeg_is_near_it(clean):
-    with av.open(DATASETS / f"declared_types/videos/{FRONT}/chunk-000/file-000.mp4") as video:
+    with av.open(DATASETS / "declared_types" / FRONT_VIDEO) as video:
         frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
-    lossless, full_colour = (
-        samples(clean("declared_types", *it)) for it in (["--image-format", "png"], ["--subsampling", "444"])
-    )
+    lossless = samples(clean("declared_types", *ONE_CAMERA, "--image-format", "png"))
+    full_colour = samples(clean("declared_types", *ONE_CAMERA, "--subsampling", "444"))
     for frame, png, jpeg in zip(frames, lossless, full_colour, strict=True):
         assert np.array_equal(pixels(png[f"{FRONT}.png"]), frame)
         assert psnr(pixels(jpeg[f"{FRONT}.jpg"]), frame) > 42

@@ -1,6 +1,7 @@
 """The manual's examples run, and its options are the command's."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -14,14 +15,22 @@ def blocks(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text())
 
 
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    assert run("demo", folder).status == 0
+    return folder
+
+
 @pytest.mark.parametrize(
     ("page", "printed"), [("recipes.md", "grasp the cube"), ("architecture.md", "high_level_subtask")]
 )
-def test_the_python_examples_run(page, printed, tmp_path):
-    assert run("demo", tmp_path / "robobake-demo").status == 0
+def test_the_python_examples_run(page, printed, demo, tmp_path):
+    shutil.copytree(demo, tmp_path / "robobake-demo")
     (example,) = blocks(page, "python")
     ran = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
-    assert ran.returncode == 0 and printed in ran.stdout
+    assert ran.returncode == 0, ran.stderr
+    assert printed in ran.stdout
 
 
 def test_the_example_recipe_parses():
@@ -31,6 +40,7 @@ def test_the_example_recipe_parses():
 
 def test_the_options_in_the_manual_are_those_of_the_commands():
     helps = "".join(run(name, "--help").out for name in ("build", "check", "preview", "recipe"))
-    assert set(re.findall(r"--[a-z-]+", helps)) - {"--help", "--runner"} == set(
-        re.findall(r"--[a-z][a-z-]*", (ROOT / "docs/commands.md").read_text())
-    )
+    manual = (ROOT / "docs/commands.md").read_text()
+    offered = set(re.findall(r"--[a-z-]+", helps)) - {"--help", "--runner"}
+    documented = set(re.findall(r"--[a-z][a-z-]*", manual))
+    assert offered == documented

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robobake.recipes import Frame, RobobakeError, parse_recipe, render
-from tests.edits import DATA, EPISODES, edit_table, with_column
+from tests.edits import DATA, EPISODES, TASKS, edit_table, with_column
 from tests.support import CONFORMANCE, DATASETS, attempt, run
 
 RECIPES = [path.read_text() for path in sorted(CONFORMANCE.glob("recipes/*.yaml"))]
@@ -35,18 +35,28 @@ WORDS = [
 ]
 SCALARS = st.none() | st.booleans() | st.integers(-2, 200) | st.sampled_from([2**70, 0.5, 1e308, float("nan"), *WORDS])
 VALUES = st.recursive(
-    SCALARS, lambda it: st.lists(it, max_size=3) | st.dictionaries(st.sampled_from(WORDS), it, max_size=2), max_leaves=4
+    SCALARS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(WORDS), inner, max_size=2),
+    max_leaves=4,
 )
+TYPOS = st.binary(max_size=2) | st.sampled_from([b"!!set ", b"!x ", b"*a", b"<<: ", b"? ", b"\n---\n", b'"\\ud800"'])
+CELLS = st.sampled_from([None, -1, 0, 1.5, 1e30, float("nan"), "x", [1], [[0.5]], True, {"a": 1}])
+FILES = st.sampled_from(["meta/info.json", "meta/info.json", "meta/stats.json", EPISODES, TASKS, DATA])
+MOSTLY = st.integers(0, 4).map(bool)
 
 
 def mutate(data, document):
-    document = node = copying.deepcopy(document)
+    """A copy of `document` with one value, at any depth, replaced or removed."""
+    document = copying.deepcopy(document)
+    node = document
     while True:
-        key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
-        if not (isinstance(node[key], dict | list) and node[key] and data.draw(st.integers(0, 4))):
+        keys = list(node) if isinstance(node, dict) else range(len(node))
+        key = data.draw(st.sampled_from(keys))
+        has_children = isinstance(node[key], dict | list) and node[key]
+        if not (has_children and data.draw(MOSTLY)):
             break
         node = node[key]
-    if data.draw(st.integers(0, 4)):
+    if data.draw(MOSTLY):
         node[key] = data.draw(VALUES)
     else:
         del node[key]
@@ -64,35 +74,40 @@ def outcome(text):
 @settings(max_examples=250)
 @given(st.data(), st.sampled_from(RECIPES))
 def test_mutated_recipes(data, text):
-    result = outcome(yaml.safe_dump(mutate(data, yaml.safe_load(text))))
+    mutant = mutate(data, yaml.safe_load(text))
+    result = outcome(yaml.safe_dump(mutant))
     assert "mine, line" in result or len(result) == len(ROWS)
 
 
 @settings(max_examples=250)
 @given(st.data(), st.sampled_from(RECIPES))
 def test_mistyped_recipes(data, text):
-    at, typed = (
-        data.draw(st.integers(0, len(text))),
-        st.binary(max_size=2) | st.sampled_from([b"!!set ", b"!x ", b"*a", b"<<: ", b"? ", b"\n---\n", b'"\\ud800"']),
-    )
-    result = outcome(text[:at].encode() + data.draw(typed) + text[at + data.draw(st.integers(0, 8)) :].encode())
+    start = data.draw(st.integers(0, len(text)))
+    typo = data.draw(TYPOS)
+    stop = start + data.draw(st.integers(0, 8))
+    result = outcome(text[:start].encode() + typo + text[stop:].encode())
     assert "mine" in result or len(result) == len(ROWS)
 
 
 @settings(max_examples=70)
-@given(
-    st.data(),
-    st.sampled_from(["meta/info.json", "meta/info.json", "meta/stats.json", EPISODES, "meta/tasks.parquet", DATA]),
-)
+@given(st.data(), FILES)
 def test_mutated_datasets(tmp_path_factory, data, name):
-    root = shutil.copytree(DATASETS / "declared_types", tmp_path_factory.mktemp("mutant") / "source")
+    folder = tmp_path_factory.mktemp("mutant")
+    root = shutil.copytree(DATASETS / "declared_types", folder / "source")
+    path = root / name
     if name.endswith(".json"):
-        (root / name).write_text(json.dumps(mutate(data, json.loads((root / name).read_text()))))
+        mutant = mutate(data, json.loads(path.read_text()))
+        path.write_text(json.dumps(mutant))
     else:
-        column = data.draw(
-            st.sampled_from([it for it in pq.read_schema(root / name).names if not it.startswith("stats")])
-        )
-        value = data.draw(st.sampled_from([None, -1, 0, 1.5, 1e30, float("nan"), "x", [1], [[0.5]], True, {"a": 1}]))
-        edit_table(root / name, lambda it: with_column(it, column, pa.array([value] * len(it))))
-    ran = attempt(root, out := root.parent / "out", "--episodes", "1", "--workers", "1")
-    assert run("verify", out).status == 0 if ran.status == 0 else ran.err.startswith("robobake: ") and not out.exists()
+        columns = [column for column in pq.read_schema(path).names if not column.startswith("stats")]
+        column = data.draw(st.sampled_from(columns))
+        value = data.draw(CELLS)
+        edit_table(path, lambda table: with_column(table, column, pa.array([value] * len(table))))
+
+    out = folder / "out"
+    ran = attempt(root, out, "--episodes", "1", "--workers", "1")
+    if ran.status == 0:
+        assert run("verify", out).status == 0
+    else:
+        assert ran.err.startswith("robobake: ")
+        assert not out.exists()

@@ -19,8 +19,10 @@ SMALL = ("--recipe", "subtask", "--max-side", "160")
 )
 def test_it_builds_with_its_task(name, frames, cameras, task, real, out):
     build(real(name), out, *SMALL)
-    read = list(webdataset.WebDataset([str(it) for it in out.glob("train/*.tar")], shardshuffle=False).decode("rgb8"))
-    assert len(read) == frames and {sample["json"]["task"] for sample in read} == {task}
+    paths = [str(path) for path in out.glob("train/*.tar")]
+    read = list(webdataset.WebDataset(paths, shardshuffle=False).decode("rgb8"))
+    assert len(read) == frames
+    assert {sample["json"]["task"] for sample in read} == {task}
     assert [max(value.shape) for key, value in read[0].items() if key.endswith(".jpg")] == [160] * cameras
     assert manifest(out)["features"].keys() <= manifest(out)["stats"].keys()
 
@@ -38,5 +40,6 @@ def test_a_camera_without_files_and_late_timestamps(real, out):
     assert "--cameras observation.images.ego_view" in refused(root, out, *SMALL)
     assert "--align-frames position" in refused(root, out, *SMALL, "--cameras", "ego_view")
     built = samples(build(root, out, *SMALL, "--cameras", "ego_view", "--align-frames", "position"))
-    assert len(built) == 2096 and pixels(built[0]["observation.images.ego_view.jpg"]).shape == (160, 160, 3)
+    assert len(built) == 2096
+    assert pixels(built[0]["observation.images.ego_view.jpg"]).shape == (160, 160, 3)
     assert built[0]["json"]["task"] == "pick the pear from the counter and place it in the plate"

@@ -27,6 +27,8 @@ OFFLINE = {
     "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
 }
 SECRET = "s3cr3t-dummy-value"
+# Put before a command, runs it in a network namespace that has nothing else.
+ONLY_LOOPBACK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
 
 
 def free_port():
@@ -37,14 +39,15 @@ def free_port():
 @contextlib.contextmanager
 def process(command, port, log=subprocess.DEVNULL, **options):
     """A server that is listening on `port` inside the block, and gone after it."""
-    server = subprocess.Popen([str(it) for it in command], stdout=log, stderr=log, **options)
+    server = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log, **options)
     try:
         deadline = time.monotonic() + 90
         while port:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
-            assert server.poll() is None and time.monotonic() < deadline, f"{command} did not start"
+            assert server.poll() is None, f"{command} ended"
+            assert time.monotonic() < deadline, f"{command} did not start"
             time.sleep(0.1)
         yield server
     finally:
@@ -95,11 +98,15 @@ class Server(ThreadingHTTPServer):
 class Proxy(Server):
     def __init__(self, port):
         super().__init__()
-        self.port, self.random = port, random.Random(0)
+        self.port = port
+        self.random = random.Random(0)
         self.reset()
 
     def reset(self, failure_rate=0.0):
-        self.failure_rate, self.failures, self.requests, self.bytes_read = failure_rate, 0, Counter(), Counter()
+        self.failure_rate = failure_rate
+        self.failures = 0
+        self.requests = Counter()
+        self.bytes_read = Counter()
 
     def answer(self, request, body):
         self.requests[request.command] += 1
@@ -109,7 +116,8 @@ class Proxy(Server):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
             headers = {name: value for name, value in request.headers.items() if name.lower() != "expect"}
             connection.request(request.command, request.path, body, headers)
-            data = (response := connection.getresponse()).read()
+            response = connection.getresponse()
+            data = response.read()
         self.bytes_read[unquote(urlsplit(request.path).path)] += len(data)
         dropped = ("transfer-encoding", "connection", "server", "date")
         headers = {name.title(): value for name, value in response.getheaders() if name.lower() not in dropped}
@@ -122,7 +130,8 @@ class Bucket:
     """One bucket, with the options through which robobake reaches it by way of the proxy."""
 
     def __init__(self, protocol, proxy, direct, credentials):
-        self.proxy, self.url = proxy, f"{protocol}://bucket"
+        self.proxy = proxy
+        self.url = f"{protocol}://bucket"
         self.storage_options = {"endpoint_url": proxy.url, **credentials}
         self.options = [f"--storage-option={protocol}.{key}={value}" for key, value in self.storage_options.items()]
         self.fs = fsspec.filesystem(protocol, endpoint_url=direct, use_listings_cache=False, **credentials)
@@ -162,7 +171,10 @@ class Hub(Server):
 
     def __init__(self, commits):
         super().__init__()
-        self.commits, self.main, self.seen, self.after_first_look = commits, next(iter(commits)), [], None
+        self.commits = commits
+        self.main = next(iter(commits))
+        self.seen = []
+        self.after_first_look = None
 
     def answer(self, request, body):
         parts = unquote(urlsplit(request.path).path).strip("/").split("/")
@@ -171,7 +183,8 @@ class Hub(Server):
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
         route, revision, *path = parts[api + 3 :] or ["revision", "main"]
         commit = self.main if revision == "main" else revision
-        root, path = self.commits[commit], "/".join(path)
+        root = self.commits[commit]
+        path = "/".join(path)
         self.seen.append((route, commit, request.headers.get("Range")))
 
         def entry(file):
@@ -182,15 +195,16 @@ class Hub(Server):
             return 200, {}, json.dumps({"id": "lab/cubes", "sha": commit}).encode()
         self.main = self.after_first_look or self.main
         if route == "paths-info":
-            wanted = [root / it for it in parse_qs(body.decode())["paths"]]
-            return 200, {}, json.dumps([entry(it) for it in wanted if it.exists()]).encode()
+            wanted = [root / name for name in parse_qs(body.decode())["paths"]]
+            return 200, {}, json.dumps([entry(file) for file in wanted if file.exists()]).encode()
         if not (root / path).exists():
             return 404, {"X-Error-Code": "EntryNotFound"}, b""
         if route == "tree":
             below = (root / path).glob("**/*" if "recursive=true" in request.path.lower() else "*")
-            return 200, {}, json.dumps([entry(it) for it in sorted(below)]).encode()
+            return 200, {}, json.dumps([entry(file) for file in sorted(below)]).encode()
         data = (root / path).read_bytes()
-        if span := request.headers.get("Range"):
+        span = request.headers.get("Range")
+        if span:
             first, last = span.removeprefix("bytes=").split("-")
             return 206, {}, data[int(first) : int(last) + 1 if last else None]
         return 200, {}, data

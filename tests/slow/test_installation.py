@@ -8,13 +8,14 @@ import zipfile
 
 import pytest
 
-from tests.support import DATASETS, ROOT, refused, shards
+from tests.slow.servers import ONLY_LOOPBACK
+from tests.support import DATASETS, ROOT, shards
 
 PINS = ROOT / "requirements" / "base.txt"
 
 
 def call(*words, **options):
-    ran = subprocess.run([str(it) for it in words], capture_output=True, text=True, timeout=300, **options)
+    ran = subprocess.run([str(word) for word in words], capture_output=True, text=True, timeout=300, **options)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     return ran.stdout
 
@@ -33,17 +34,15 @@ def repository(tmp_path_factory):
         shutil.copytree(ROOT / name, folder / name)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder)
-    for words in (
-        ["init"],
-        ["add", "."],
-        ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "Test"],
-    ):
-        call("git", *words, cwd=folder)
+    call("git", "init", cwd=folder)
+    call("git", "add", ".", cwd=folder)
+    call("git", "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "Test", cwd=folder)
     return folder
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def driver(tmp_path_factory, repository):
+    """The programs of an environment with robobake's wheel. Each test has its own, and may install over it."""
     folder = tmp_path_factory.mktemp("driver")
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
     (wheel,) = folder.glob("*.whl")
@@ -59,14 +58,6 @@ def test_the_demo_works_from_a_git_url(repository, tmp_path):
     programs = environment(tmp_path / "venv", f"git+file://{repository}")  # with the newest dependencies
     assert "540 samples" in call(programs / "robobake", "demo", cwd=tmp_path)
     assert "subtask_joint" in call(programs / "robobake", "recipe", cwd=tmp_path)
-
-
-@pytest.mark.parametrize(
-    "runner", [["--runner=DataflowRunner"], ["--runner=FlinkRunner", "--flink_master=127.0.0.1:1"]]
-)
-def test_paths_that_remote_workers_cannot_see_are_refused(runner, out):
-    assert "workers cannot see" in refused(DATASETS / "edge_cases", out, *runner)
-    assert not out.exists()
 
 
 def construct_for_dataflow(programs, folder):
@@ -88,18 +79,22 @@ with gcs_bucket() as bucket:
         "--dataflow_endpoint=http://localhost:1",
     ]
     beam += [f"--{name}_location={folder / name}" for name in ("temp", "staging", "template")]
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-    assert "Nothing was run" in call(*isolated, sys.executable, "-c", script, *beam, cwd=ROOT)
+    assert "Nothing was run" in call(*ONLY_LOOPBACK, sys.executable, "-c", script, *beam, cwd=ROOT)
     (wheel,) = (folder / "staging").rglob("robobake-*.whl")
     return json.loads((folder / "template").read_text()), wheel
+
+
+def contents(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
 
 
 def test_dataflow_gets_the_job_and_a_wheel_that_does_the_same_work(driver, repository, tmp_path):
     job, wheel = construct_for_dataflow(driver, tmp_path / "from-wheel")
     assert wheel.name in json.dumps(job)
     (graph,) = (tmp_path / "from-wheel").rglob("pipeline.pb")
-    assert all(f"Bake/{step}".encode() in graph.read_bytes() for step in ("Render", "Encode", "WriteShards", "Publish"))
-
+    for step in ("Render", "Encode", "WriteShards", "Publish"):
+        assert f"Bake/{step}".encode() in graph.read_bytes()
     assert not list((tmp_path / "from-wheel").rglob("*main_session*"))
 
     # As on a worker: Beam is there already, and pip gets the rest from the wheel's own list.
@@ -116,8 +111,9 @@ import gcsfs
 from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.internal import pickler
 graph = api.Pipeline.FromString(open({str(graph)!r}, "rb").read())
-steps = [it.spec.payload for it in graph.components.transforms.values() if it.spec.urn == "beam:transform:pardo:v1"]
-assert len([pickler.loads(api.ParDoPayload.FromString(it).do_fn.payload) for it in steps]) > 10
+specs = [transform.spec for transform in graph.components.transforms.values()]
+steps = [api.ParDoPayload.FromString(spec.payload) for spec in specs if spec.urn == "beam:transform:pardo:v1"]
+assert len([pickler.loads(step.do_fn.payload) for step in steps]) > 10
 source = open_source({str(DATASETS / "declared_types")!r})
 with beam.Pipeline(FnApiRunner()) as pipeline:
     pipeline | Bake(Job.create(source, load_recipe("subtask"), open_store("by-worker")), source)
@@ -129,5 +125,4 @@ with beam.Pipeline(FnApiRunner()) as pipeline:
     editable = ["--no-deps", "--config-settings", "editable_mode=strict", "--editable", repository]
     call(sys.executable, "-m", "pip", "--python", driver / "python", "install", *editable)
     _, from_checkout = construct_for_dataflow(driver, tmp_path / "from-checkout")
-    with zipfile.ZipFile(wheel) as one, zipfile.ZipFile(from_checkout) as other:
-        assert {it: one.read(it) for it in one.namelist()} == {it: other.read(it) for it in other.namelist()}
+    assert contents(from_checkout) == contents(wheel)

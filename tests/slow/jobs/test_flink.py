@@ -19,8 +19,8 @@ from tests.support import COMMAND, CONFORMANCE, DATASETS, RECIPE, ROOT, files
 NAME = "annotated_video"
 HERE = Path(__file__).parent / "flink"
 OPENS = [
-    f"--add-opens=java.base/{it}=ALL-UNNAMED"
-    for it in ("java.lang", "java.util", "java.nio", "java.io", "java.net", "sun.nio.ch")
+    f"--add-opens=java.base/{package}=ALL-UNNAMED"
+    for package in ("java.lang", "java.util", "java.nio", "java.io", "java.net", "sun.nio.ch")
 ]
 
 
@@ -28,10 +28,11 @@ OPENS = [
 def job_server():
     """A jar that only names the others, since Beam starts the job server with `java -jar`."""
     version = metadata.version("apache-beam")
-    if not (jar := ROOT / ".cache" / f"flink-job-server-{version}" / "job-server.jar").exists():
+    jar = ROOT / ".cache" / f"flink-job-server-{version}" / "job-server.jar"
+    if not jar.exists():
         goal = ["dependency:copy-dependencies", f"-Dbeam.version={version}", f"-DoutputDirectory={jar.parent / 'lib'}"]
         subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", HERE / "pom.xml", *goal], check=True)
-        libraries = "".join(f"\n  lib/{it.name}" for it in sorted(jar.parent.glob("lib/*.jar")))
+        libraries = "".join(f"\n  lib/{path.name}" for path in sorted(jar.parent.glob("lib/*.jar")))
         with zipfile.ZipFile(jar, "w") as archive:
             main = "org.apache.beam.runners.flink.FlinkJobServerDriver"
             archive.writestr(
@@ -42,7 +43,10 @@ def job_server():
 
 class Cluster:
     def __init__(self, folder, job_server):
-        self.rest, self.pool, self.faults, self.job_server = free_port(), free_port(), folder / "faults", job_server
+        self.rest = free_port()
+        self.pool = free_port()
+        self.job_server = job_server
+        self.faults = folder / "faults"
         self.faults.mkdir()
 
     def ask(self, route):
@@ -50,7 +54,9 @@ class Cluster:
             return json.load(answer)
 
     def last_job(self):
-        return self.ask("jobs/" + max(self.ask("jobs/overview")["jobs"], key=lambda it: it["start-time"])["jid"])
+        jobs = self.ask("jobs/overview")["jobs"]
+        last = max(jobs, key=lambda job: job["start-time"])
+        return self.ask(f"jobs/{last['jid']}")
 
     def build(self, out, *options):
         beam = [
@@ -58,9 +64,10 @@ class Cluster:
             f"--flink_master=127.0.0.1:{self.rest}",
             "--flink_version=1.20",
             "--parallelism=2",
+            f"--flink_job_server_jar={self.job_server}",
+            "--environment_type=EXTERNAL",
+            f"--environment_config=localhost:{self.pool}",
         ]
-        beam += [f"--flink_job_server_jar={self.job_server}"]
-        beam += ["--environment_type=EXTERNAL", f"--environment_config=localhost:{self.pool}"]
         words = [*COMMAND, "build", DATASETS / NAME, out, "--recipe", RECIPE, *beam, *options]
         env = os.environ | {"JDK_JAVA_OPTIONS": " ".join(OPENS)}
         return subprocess.run(words, capture_output=True, text=True, timeout=280, env=env)
@@ -69,7 +76,7 @@ class Cluster:
 @pytest.fixture(scope="module")
 def flink(tmp_path_factory, job_server):
     folder = tmp_path_factory.mktemp("flink")
-    cluster, rpc = Cluster(folder, job_server), free_port()
+    cluster = Cluster(folder, job_server)
     loopback = (
         "jobmanager.rpc.address",
         "jobmanager.bind-host",
@@ -92,7 +99,7 @@ def flink(tmp_path_factory, job_server):
         "taskmanager.memory.jvm-metaspace.size": "256m",
         "taskmanager.cpu.cores": 2,
         "taskmanager.numberOfTaskSlots": 2,
-        "jobmanager.rpc.port": rpc,
+        "jobmanager.rpc.port": free_port(),
         "restart-strategy.type": "fixed-delay",
         "restart-strategy.fixed-delay.attempts": 2,
         "rest.port": cluster.rest,
@@ -109,9 +116,8 @@ def flink(tmp_path_factory, job_server):
         log = stack.enter_context((folder / "log").open("w"))
         stack.enter_context(process(java("entrypoint.StandaloneSessionClusterEntrypoint"), cluster.rest, log))
         stack.enter_context(process(java("taskexecutor.TaskManagerRunner"), None, log))
-        stack.enter_context(
-            process([sys.executable, HERE / "worker_pool.py", cluster.pool, cluster.faults], cluster.pool, log)
-        )
+        worker_pool = [sys.executable, HERE / "worker_pool.py", cluster.pool, cluster.faults]
+        stack.enter_context(process(worker_pool, cluster.pool, log))
         deadline = time.monotonic() + 90
         while cluster.ask("overview")["slots-total"] < 2:
             assert time.monotonic() < deadline, (folder / "log").read_text()
@@ -124,7 +130,8 @@ def test_flink_writes_the_same_bytes_as_the_local_runner(flink, clean, out):
     assert ran.returncode == 0, ran.stderr
     assert files(out) == files(clean(NAME))
     job = flink.last_job()
-    assert job["state"] == "FINISHED" and max(vertex["parallelism"] for vertex in job["vertices"]) == 2
+    assert job["state"] == "FINISHED"
+    assert max(vertex["parallelism"] for vertex in job["vertices"]) == 2
 
 
 def test_flink_writes_the_same_bytes_when_tasks_fail_and_are_retried(flink, clean, out):
@@ -141,7 +148,9 @@ def test_flink_writes_the_same_bytes_when_tasks_fail_and_are_retried(flink, clea
 
 def test_flink_brings_bad_input_back_as_a_few_lines(flink, out):
     ran = flink.build(out, "--recipe", CONFORMANCE / "ambiguous/no_camera.yaml")
-    assert ran.returncode == 1 and not out.exists()
+    assert ran.returncode == 1
+    assert not out.exists()
     _, _, message = ran.stderr.partition("robobake: ")
-    assert message.startswith("Episode 0, frame 0: the binding 'vqa'") and len(message.splitlines()) == 2
+    assert message.startswith("Episode 0, frame 0: the binding 'vqa'")
+    assert len(message.splitlines()) == 2
     assert "Traceback" not in ran.stderr

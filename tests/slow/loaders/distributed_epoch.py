@@ -31,8 +31,10 @@ if __name__ == "__main__":
     results = {}
     for build in sys.argv[2:]:
         dataset, loader = open_loader(build)
-        whole, first = train(loader), train(itertools.islice(loader, 5))
-        distributed.broadcast_object_list(states := [dataset.state_dict(loader, 5)])  # as from rank 0's checkpoint
+        whole = train(loader)
+        first = train(itertools.islice(loader, 5))
+        states = [dataset.state_dict(loader, 5)]
+        distributed.broadcast_object_list(states)  # as from rank 0's checkpoint
         dataset, loader = open_loader(build)
         dataset.load_state_dict(states[0])
         results[build] = {"whole": whole, "resumed": first + train(loader)}

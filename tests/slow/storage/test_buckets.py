@@ -1,8 +1,5 @@
-"""S3, GCS and the Hub, as servers on loopback."""
+"""S3 and GCS, as servers on loopback."""
 
-import json
-import os
-import shutil
 import subprocess
 import time
 import uuid
@@ -10,9 +7,8 @@ import uuid
 import pytest
 
 from robobake.loaders import ShardDataset
-from tests.edits import DATA, edit_column
-from tests.slow.servers import SECRET, Hub, free_port
-from tests.support import COMMAND, DATASETS, RECIPE, attempt, build, files, manifest, run, shards
+from tests.slow.servers import SECRET, free_port
+from tests.support import COMMAND, DATASETS, RECIPE, attempt, build, files, run, shards, total_size
 
 NAME = "annotated_video"
 
@@ -36,22 +32,25 @@ def tars(found):
 @pytest.mark.parametrize("failure_rate", [0, 0.05])
 def test_store_to_store_gives_the_same_bytes_as_disk(failure_rate, bucket, name, clean):
     source = bucket.upload(DATASETS / NAME, f"{name}/{NAME}")
+    url = f"{bucket.url}/{name}/out"
     bucket.proxy.reset(failure_rate)
-    ran = attempt(source, f"{bucket.url}/{name}/out", *bucket.options)
+    ran = attempt(source, url, *bucket.options)
     assert ran.status == 0, ran.err
     assert (bucket.proxy.failures > 3) == bool(failure_rate)
     written = bucket.files(f"{name}/out")
-    assert tars(written) == shards(clean(NAME)) and written.keys() == files(clean(NAME)).keys()
-    assert not any(SECRET.encode() in data for data in written.values()) and SECRET not in ran.out + ran.err
-    assert run("verify", f"{bucket.url}/{name}/out", *bucket.options).status == 0
-    assert "already built" in attempt(source, f"{bucket.url}/{name}/out", *bucket.options).out
+    assert tars(written) == shards(clean(NAME))
+    assert written.keys() == files(clean(NAME)).keys()
+    assert not any(SECRET.encode() in data for data in written.values())
+    assert SECRET not in ran.out + ran.err
+    assert run("verify", url, *bucket.options).status == 0
+    assert "already built" in attempt(source, url, *bucket.options).out
 
 
 def test_only_the_needed_ranges_are_read(bucket, name, footage, tmp_path):
     def share_read(*options):
         bucket.proxy.reset()
         build(source, tmp_path / str(len(options)), *bucket.options, "--workers", "3", "--max-side", "32", *options)
-        return sum(bucket.proxy.bytes_read.values()) / sum(map(len, files(footage).values()))
+        return sum(bucket.proxy.bytes_read.values()) / total_size(files(footage))
 
     source = bucket.upload(footage, name)
     assert 0.9 < share_read() <= 1.3
@@ -62,12 +61,14 @@ def test_a_shard_of_many_upload_parts_survives_failures(bucket, name, footage, o
     bucket.proxy.reset(0.05)
     build(footage, f"{bucket.url}/{name}", "--shards", "1", *bucket.options)
     (shard,) = tars(bucket.files(name)).values()
-    assert len(shard) > 40_000_000 and [shard] == list(shards(build(footage, out, "--shards", "1")).values())
+    assert len(shard) > 40_000_000
+    assert [shard] == list(shards(build(footage, out, "--shards", "1")).values())
 
 
 def test_reuse_and_loading_from_a_store(s3, name, clean):
     s3.proxy.reset()
-    old, new = (f"{s3.url}/{name}/{it}" for it in ("old", "new"))
+    old = f"{s3.url}/{name}/old"
+    new = f"{s3.url}/{name}/new"
     build(DATASETS / NAME, old, *s3.options, "--seed", "9")
     assert "1,152 pictures reused, 0 encoded" in attempt(DATASETS / NAME, new, *s3.options, "--reuse-images", old).out
     assert tars(s3.files(f"{name}/new")) == shards(clean(NAME))
@@ -103,11 +104,14 @@ def test_a_killed_build_resumes_on_a_store(s3, name, footage, out):
 @pytest.mark.parametrize("moment", ["unit-", "train/shard"])
 def test_a_build_that_is_taken_over_stops_and_no_mixture_is_published(moment, s3, name, footage, out):
     s3.proxy.reset()
-    first = start(footage, url := f"{s3.url}/{name}", "--recipe", RECIPE, *s3.options, "--workers", "1")
+    url = f"{s3.url}/{name}"
+    first = start(footage, url, "--recipe", RECIPE, *s3.options, "--workers", "1")
     wait_for(s3, name, moment)
     assert "a different build" in attempt(footage, url, *s3.options, "--seed", "1").err
     second = attempt(footage, url, *s3.options, "--seed", "1", "--overwrite")
-    assert "Traceback" not in first.communicate()[1] and first.returncode == 1
+    _, errors = first.communicate()
+    assert "Traceback" not in errors
+    assert first.returncode == 1
     assert second.status == 0 or "manifest.json" not in s3.files(name)
     build(footage, url, *s3.options, "--seed", "1", "--overwrite")
     assert tars(s3.files(name)) == shards(build(footage, out, "--seed", "1"))
@@ -116,25 +120,7 @@ def test_a_build_that_is_taken_over_stops_and_no_mixture_is_published(moment, s3
 def test_a_store_that_is_down_gives_a_clear_error_without_secrets(out):
     options = [f"endpoint_url=http://user:{SECRET}@127.0.0.1:{free_port()}", "key=dummy", f"secret={SECRET}"]
     options.append('config_kwargs={"retries": {"max_attempts": 0}}')
-    ran = attempt("s3://bucket/data", out, *(f"--storage-option=s3.{it}" for it in options))
-    assert ran.status == 1 and "Cannot use s3://bucket/data" in ran.err and SECRET not in ran.err
-
-
-def test_a_hub_dataset_is_pinned_to_one_commit(clean, tmp_path, out):
-    pushed = shutil.copytree(DATASETS / NAME, tmp_path / "pushed")
-    edit_column(pushed / DATA, "language_persistent", lambda rows, _: [row | {"content": "pushed"} for row in rows])
-    with Hub({"a" * 40: DATASETS / NAME, "b" * 40: pushed}) as hub:
-        hub.after_first_look = "b" * 40
-        env = os.environ | {"HF_ENDPOINT": hub.url, "HF_TOKEN": SECRET, "HF_HOME": str(tmp_path / "home")}
-
-        def build_from(url):
-            words = ["build", url, out, "--recipe", RECIPE, "--name", NAME]
-            return subprocess.run([*COMMAND, *words], env=env, capture_output=True, text=True)
-
-        assert (ran := build_from("hf://datasets/lab/cubes")).returncode == 0, ran.stderr
-        assert {commit for _, commit, _ in hub.seen} == {"a" * 40} and hub.main == "b" * 40
-        assert any(span for _, _, span in hub.seen)
-        assert "a different build" in build_from("hf://datasets/lab/cubes").stderr
-        assert "not on the Hub" in build_from("hf://datasets/lab/nothing").stderr
-    assert shards(out) == shards(clean(NAME))
-    assert manifest(out)["source"]["revision"] == "a" * 40 and SECRET not in json.dumps(manifest(out))
+    ran = attempt("s3://bucket/data", out, *(f"--storage-option=s3.{option}" for option in options))
+    assert ran.status == 1
+    assert "Cannot use s3://bucket/data" in ran.err
+    assert SECRET not in ran.err

@@ -11,7 +11,8 @@ from robobake.loaders import ShardDataset, TargetCollator
 from tests.slow.models import MODEL, real_processor, shrunken_model
 from tests.support import FRONT, barcode, expected
 
-NAME, END = "embedded_images", "<end_of_utterance>"
+NAME = "embedded_images"
+END = "<end_of_utterance>"
 
 
 @pytest.fixture(scope="module")
@@ -29,23 +30,37 @@ def by_branch(clean):
 
 
 def labelled(tokenizer, batch, row):
-    return tokenizer.decode(batch["labels"][row][batch["labels"][row] != -100], clean_up_tokenization_spaces=False)
+    labels = batch["labels"][row]
+    return tokenizer.decode(labels[labels != -100], clean_up_tokenization_spaces=False)
+
+
+def target_text(rendering):
+    """The target turns of one of LeRobot's renderings, as the model should learn to write them."""
+    text = ""
+    for index in rendering["target_message_indices"]:
+        message = rendering["messages"][index]
+        if message.get("content"):
+            text += message["content"] + END
+        else:
+            call = json.dumps(message["tool_calls"][0]["function"], ensure_ascii=False)
+            text += f"<tool_call>\n{call}\n</tool_call>{END}"
+    return text
 
 
 def test_chat_samples_have_the_right_pictures(by_branch):
-    for branch, own in by_branch.items():
-        for sample in own:
+    for branch, samples in by_branch.items():
+        for sample in samples:
             blocks = [block for message in sample["messages"] for block in message["content"]]
             greys = [round(np.asarray(image)[-6:].mean() / 60) for image in sample["images"]]
             assert greys == {"ask_vqa_top": [1], "ask_vqa_wrist": [3]}.get(branch, [1, 3])
-            assert blocks.count({"type": "image"}) == len(greys) and sample["tools"][0]["function"]["name"] == "say"
+            assert blocks.count({"type": "image"}) == len(greys)
+            assert sample["tools"][0]["function"]["name"] == "say"
             assert barcode(np.asarray(sample["images"][0])) == sample["index"]
 
 
 def test_a_turn_keeps_its_own_camera_when_others_are_chosen(clean):
-    sample = next(
-        it for it in ShardDataset(clean(NAME), format="chat", cameras=[FRONT]) if it["branch"] == "ask_vqa_wrist"
-    )
+    dataset = ShardDataset(clean(NAME), format="chat", cameras=[FRONT])
+    sample = next(sample for sample in dataset if sample["branch"] == "ask_vqa_wrist")
     assert [round(np.asarray(image)[-6:].mean()) for image in sample["images"]] == pytest.approx([180], abs=12)
 
 
@@ -53,22 +68,23 @@ def test_a_turn_keeps_its_own_camera_when_others_are_chosen(clean):
 def test_labels_decode_to_exactly_the_targets(side, splitting, by_branch):
     processor = real_processor(do_image_splitting=splitting, size={"longest_edge": 1024})
     processor.tokenizer.padding_side = side
-    chosen = [sample for own in by_branch.values() for sample in own[: 2 if splitting else 6]]
-    chosen.append(next(it for it in by_branch["memory_update"] if "Previous memory" in str(it["messages"])))
-    batch, reference = TargetCollator(processor)(chosen), expected(NAME)
+    from_each = 2 if splitting else 6
+    chosen = [sample for samples in by_branch.values() for sample in samples[:from_each]]
+    with_memory = [sample for sample in by_branch["memory_update"] if "Previous memory" in str(sample["messages"])]
+    chosen.append(with_memory[0])
+
+    batch = TargetCollator(processor)(chosen)
+    reference = expected(NAME)
     for row, sample in enumerate(chosen):
-        wanted, rendering = "", reference[sample["index"]]
-        for message in (rendering["messages"][it] for it in rendering["target_message_indices"]):
-            calls = [json.dumps(call["function"], ensure_ascii=False) for call in message.get("tool_calls", ())]
-            wanted += (message.get("content") or f"<tool_call>\n{calls[0]}\n</tool_call>") + END
-        assert labelled(processor.tokenizer, batch, row).removeprefix(" ") == wanted
-    everything = processor.tokenizer.decode(batch["input_ids"].flatten())
-    assert "Previous memory" in everything
-    assert not any("Previous memory" in labelled(processor.tokenizer, batch, row) for row in range(len(chosen)))
+        learnt = labelled(processor.tokenizer, batch, row)
+        assert learnt.removeprefix(" ") == target_text(reference[sample["index"]])
+        assert "Previous memory" not in learnt
+    assert "Previous memory" in processor.tokenizer.decode(batch["input_ids"].flatten())
 
 
-def turn(role, *blocks):
-    return {"role": role, "content": [{"type": "text", "text": it} if it else {"type": "image"} for it in blocks]}
+def turn(role, *texts):
+    """None stands for a picture."""
+    return {"role": role, "content": [{"type": "text", "text": text} if text else {"type": "image"} for text in texts]}
 
 
 def test_several_targets_between_pictures_and_text_that_spells_tokens(processor, by_branch):
@@ -95,11 +111,14 @@ def test_a_template_that_shows_tool_calls_keeps_its_own_form(by_branch):
 
 
 def test_samples_without_targets_give_a_loss_of_zero(processor, by_branch, tmp_path):
-    collator, model, untargeted = TargetCollator(processor), shrunken_model(), by_branch["low_level_execution"][:2]
+    collator = TargetCollator(processor)
+    model = shrunken_model()
+    untargeted = by_branch["low_level_execution"][:2]
     assert (collator(untargeted)["labels"] == -100).all()
     assert model(**collator(untargeted)).loss.item() == 0
     mixed = collator([*untargeted, by_branch["high_level_subtask"][0]])
-    assert collator.loss(outputs := model(**mixed), mixed["labels"]).item() == pytest.approx(outputs.loss.item())
+    outputs = model(**mixed)
+    assert collator.loss(outputs, mixed["labels"]).item() == pytest.approx(outputs.loss.item())
 
     arguments = TrainingArguments(
         tmp_path, max_steps=1, remove_unused_columns=False, logging_nan_inf_filter=False, save_strategy="no"

@@ -17,15 +17,18 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 from robobake.loaders import ShardDataset
 from robobake.recipes import RobobakeError
-from tests.slow.servers import free_port
-from tests.support import FRONT, ROOT, barcode, samples
+from tests.edits import cut
+from tests.slow.servers import ONLY_LOOPBACK, free_port
+from tests.support import FORMATS, FRONT, barcode, modules_loaded_by, samples
 
-NAME, SAMPLES = "declared_types", 179
+NAME = "declared_types"
+SAMPLES = 179
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 
 @pytest.fixture(scope="module")
 def text(clean):
+    """Builds without pictures, by their number of shards."""
     return {shards: clean(NAME, "--no-images", "--shards", str(shards)) for shards in (1, 3, 8)}
 
 
@@ -38,16 +41,16 @@ def loader_of(dataset, workers, batch_size=8, kind=DataLoader, **options):
 
 
 def test_raw_samples_are_the_members_decoded(clean):
-    loaded = sorted(ShardDataset(clean(NAME)), key=lambda it: it["json"]["index"])
+    loaded = sorted(ShardDataset(clean(NAME)), key=lambda sample: sample["json"]["index"])
     for sample, stored in zip(loaded, samples(clean(NAME)), strict=True):
-        assert sample.keys() == stored.keys() and sample["json"] == stored["json"]
+        assert sample.keys() == stored.keys()
+        assert sample["json"] == stored["json"]
         assert np.array_equal(sample["action.npy"], stored["action.npy"])
         assert barcode(sample[f"{FRONT}.jpg"]) == stored["json"]["index"]
 
 
 def test_loaders_import_neither_beam_nor_pyav():
-    code = "import sys, robobake.loaders; sys.exit(any(it in sys.modules for it in ('apache_beam', 'av')))"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    assert not modules_loaded_by("robobake.loaders") & {"apache_beam", "av"}
 
 
 @settings(max_examples=25)
@@ -56,20 +59,26 @@ def test_ranks_get_equal_batches_and_no_sample_twice(text, shards, ranks, worker
     epochs = []
     for rank in range(ranks):
         dataset = ShardDataset(text[shards], rank=rank, world_size=ranks, batch_size=batch_size if told else 1)
-        epochs.append(indices(loader := loader_of(dataset, workers, batch_size)))
-        assert not told or len(epochs[-1]) == len(loader)
+        loader = loader_of(dataset, workers, batch_size)
+        epochs.append(indices(loader))
+        if told:
+            assert len(epochs[-1]) == len(loader)
     assert len({tuple(map(len, epoch)) for epoch in epochs}) == 1
     seen = [index for epoch in epochs for batch in epoch for index in batch]
-    assert len(seen) == len(set(seen)) == ranks * len(dataset) == SAMPLES - SAMPLES % ranks
+    assert len(seen) == len(set(seen))
+    assert len(seen) == ranks * len(dataset)
+    assert len(seen) == SAMPLES - SAMPLES % ranks
 
 
 def test_each_epoch_has_its_own_order_even_with_persistent_workers(text):
-    dataset, orders = ShardDataset(text[3]), []
+    dataset = ShardDataset(text[3])
+    orders = []
     loader = loader_of(dataset, 2, persistent_workers=True, multiprocessing_context="spawn")
     for epoch in (0, 1, 0):
         dataset.set_epoch(epoch)
         orders.append(indices(loader))
-    assert orders[0] == orders[2] and not set(map(frozenset, orders[0])) & set(map(frozenset, orders[1]))
+    assert orders[0] == orders[2]
+    assert not set(map(frozenset, orders[0])) & set(map(frozenset, orders[1]))
 
 
 @settings(max_examples=20)
@@ -77,10 +86,16 @@ def test_each_epoch_has_its_own_order_even_with_persistent_workers(text):
 def test_an_epoch_can_be_resumed_twice(text, workers, first, second, told, drop_last):
     def start(state=None):
         dataset = ShardDataset(text[3], batch_size=8 if told else 1)
-        dataset.set_epoch(2) if state is None else dataset.load_state_dict(json.loads(json.dumps(state)))
+        if state is None:
+            dataset.set_epoch(2)
+        else:
+            dataset.load_state_dict(json.loads(json.dumps(state)))
         return dataset, loader_of(dataset, workers, drop_last=drop_last)
 
-    whole, seen, state = indices(start()[1]), [], None
+    _, loader = start()
+    whole = indices(loader)
+    seen = []
+    state = None
     for batches in (first, second):
         dataset, loader = start(state)
         seen += indices(itertools.islice(loader, batches))
@@ -95,12 +110,15 @@ def test_torchdatas_loader_resumes_by_itself(workers, text):
     whole = indices(loader_of(ShardDataset(text[3]), workers))
     loader = loader_of(ShardDataset(text[3]), workers, kind=StatefulDataLoader)
     first = indices(itertools.islice(loader, 5))
-    (resumed := loader_of(ShardDataset(text[3]), workers, kind=StatefulDataLoader)).load_state_dict(loader.state_dict())
+    resumed = loader_of(ShardDataset(text[3]), workers, kind=StatefulDataLoader)
+    resumed.load_state_dict(loader.state_dict())
     assert first + indices(resumed) == whole
 
 
 def test_a_state_that_would_be_wrong_is_refused(text):
-    next(iter(loader := loader_of(dataset := ShardDataset(text[3]), 2)))
+    dataset = ShardDataset(text[3])
+    loader = loader_of(dataset, 2)
+    next(iter(loader))
     with pytest.raises(RobobakeError, match="read ahead"):
         dataset.state_dict()
     with pytest.raises(RobobakeError, match="another build"):
@@ -111,8 +129,8 @@ def test_a_state_that_would_be_wrong_is_refused(text):
 
 
 def test_a_cut_shard_is_an_error_and_not_a_shorter_epoch(text, out):
-    shard = shutil.copytree(text[3], out) / "train/shard-000001.tar"
-    shard.write_bytes(shard.read_bytes()[:-2000])
+    shutil.copytree(text[3], out)
+    cut(out / "train/shard-000001.tar", -2000)
     with pytest.raises(RobobakeError, match=r"shard-000001\.tar is damaged"):
         list(ShardDataset(out))
 
@@ -131,9 +149,8 @@ def test_torchrun_finishes_and_resumes_an_epoch(text, tmp_path):
         f"--master-port={free_port()}",
     ]
     script = [Path(__file__).with_name("distributed_epoch.py"), tmp_path, *text.values()]
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     subprocess.run(
-        [*isolated, sys.executable, *launch, *script],
+        [*ONLY_LOOPBACK, sys.executable, *launch, *script],
         check=True,
         timeout=240,
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
@@ -142,10 +159,11 @@ def test_torchrun_finishes_and_resumes_an_epoch(text, tmp_path):
     for build in map(str, text.values()):
         seen = [index for rank in ranks for batch in rank[build]["whole"] for index in batch]
         assert len(seen) == len(set(seen)) == SAMPLES - 1
-        assert all(rank[build]["resumed"] == rank[build]["whole"] for rank in ranks)
+        for rank in ranks:
+            assert rank[build]["resumed"] == rank[build]["whole"]
 
 
-@pytest.mark.parametrize("stored", sorted((ROOT / "tests/formats").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
 @pytest.mark.parametrize("format", ["raw", "lerobot", "chat"])
 def test_a_build_of_every_format_version_still_loads(format, stored):
     assert len(list(ShardDataset(stored, format=format))) == len(samples(stored)) > 0
@@ -157,4 +175,8 @@ def test_batches_from_workers_are_plain_tensors_with_the_same_values(clean):
         for key, value in alone.items():
             other = from_worker[key]
             assert type(other) is type(value)
-            assert (other.dtype == value.dtype and other.equal(value)) if hasattr(value, "equal") else other == value
+            if hasattr(value, "equal"):
+                assert other.dtype == value.dtype
+                assert other.equal(value)
+            else:
+                assert other == value

@@ -1,0 +1,61 @@
+"""The examples in docs/training.md run, and those that train learn."""
+
+import json
+import math
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.slow.models import shrunken_model
+from tests.support import ROOT, build, run, samples
+
+PAGE = (ROOT / "docs/training.md").read_text()
+EXAMPLES = dict(re.findall(r"(?s)## (\w+)\n(?:(?!\n## ).)*?```python\n(.*?)```", PAGE))
+WITH_A_SMALL_MODEL = """\
+from transformers import AutoModelForImageTextToText as Model
+Model.from_pretrained = lambda _, load=Model.from_pretrained: load("small")
+import trl
+trl.SFTConfig = lambda *args, make=trl.SFTConfig, **options: make(*args, **options | {"learning_rate": 1e-3})
+"""
+PRINT_LOSSES = "print([entry['loss'] for entry in trainer.state.log_history if 'loss' in entry])"
+
+
+@pytest.fixture(scope="module")
+def workplace(tmp_path_factory):
+    """A folder with the build that the docs' examples read."""
+    folder = tmp_path_factory.mktemp("examples")
+    assert run("demo", folder / "demo").status == 0
+    options = re.search(r"robobake build DATASET shards (.*)", PAGE)[1]
+    build(folder / "demo/dataset", folder / "shards", *options.split())
+    return folder
+
+
+def run_example(name, folder, before="", after=""):
+    (folder / "example.py").write_text(before + EXAMPLES[name] + after)
+    ran = subprocess.run([sys.executable, "example.py"], cwd=folder, capture_output=True, text=True, timeout=600)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout.splitlines()
+
+
+@pytest.mark.parametrize("name", ["webdataset", "datasets", "wids", "Energon"])
+def test_the_examples_that_need_no_robobake(name, workplace):
+    lines = run_example(name, workplace, before="import sys; sys.modules['robobake'] = None\n")
+    assert len(lines) == (1 if name == "wids" else len(samples(workplace / "shards")))
+    assert "role" in lines[-1]
+
+
+def test_the_lerobot_example_learns(workplace):
+    lines = run_example("LeRobot", workplace, before="import torch; torch.manual_seed(0)\n")
+    losses = [float(line) for line in lines]
+    assert losses[-1] < losses[0] / 2
+
+
+def test_the_trl_example_learns(workplace):
+    shrunken_model().save_pretrained(workplace / "small")
+    lines = run_example("TRL", workplace, before=WITH_A_SMALL_MODEL, after=PRINT_LOSSES)
+    losses = [loss for loss in json.loads(lines[-1]) if loss]
+    assert all(map(math.isfinite, losses))
+    assert np.mean(losses[-4:]) < np.mean(losses[:4]) - 1

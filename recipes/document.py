@@ -8,7 +8,10 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from robobake.schemas.errors import RobobakeError, unknown
+from robobake.schemas.errors import (
+    RecipeError,
+    unknown,
+)
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -31,9 +34,9 @@ class Node(Struct, frozen=True):
     value: Any
     place: str
 
-    def error(self, message: str) -> RobobakeError:
+    def error(self, message: str) -> RecipeError:
         """An error that points to this node's line."""
-        return RobobakeError(f"{self.place}: {message}", "recipe")
+        return RecipeError(f"{self.place}: {message}")
 
     def mapping(self, what: str, keys: Collection[str] | None = None) -> dict[str, "Node"]:
         """The entries that are not null, which must be among `keys`."""
@@ -70,7 +73,7 @@ class Node(Struct, frozen=True):
 def read_document(data: bytes, name: str) -> Node:
     """The root of a YAML or JSON file. `name` is what places and errors call the file."""
     if len(data) > MAX_BYTES:
-        raise RobobakeError(f"{name} is larger than the limit for a recipe, {MAX_BYTES // 1024} KiB.", "recipe")
+        raise RecipeError(f"{name} is larger than the limit for a recipe, {MAX_BYTES // 1024} KiB.")
     if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
         data = data.replace(b"\t", b" ")  # JSON may be indented with tabs, which YAML forbids
     try:
@@ -79,10 +82,10 @@ def read_document(data: bytes, name: str) -> Node:
         raise _syntax_error(error, data, name) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         reason = str(error).splitlines()[0]
-        raise RobobakeError(f"{name} is not readable text: {reason}. Save it as UTF-8.", "recipe") from None
+        raise RecipeError(f"{name} is not readable text: {reason}. Save it as UTF-8.") from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> RobobakeError:
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> RecipeError:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     message = f"{name}, line {line}: not valid YAML: {error.problem}"
     if error.context_mark:
@@ -90,7 +93,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, name: str) -> Roboba
     message += "."
     if _NO_BREAK_SPACE in data:
         message += " The file has no-break spaces: replace them with plain ones."
-    return RobobakeError(message, "recipe")
+    return RecipeError(message)
 
 
 class _Loader(yaml.SafeLoader):
@@ -175,7 +178,7 @@ class _Loader(yaml.SafeLoader):
     def _place(self, line: int) -> str:
         return f"{self._file_name}, line {line + 1}"
 
-    def _refusal(self, line: int, message: str) -> RobobakeError:
+    def _refusal(self, line: int, message: str) -> RecipeError:
         return Node(None, self._place(line)).error(message)
 
 

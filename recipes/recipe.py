@@ -7,7 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from robobake.recipes.resolvers import Binding
-from robobake.schemas.errors import RobobakeError, unknown
+from robobake.schemas.errors import (
+    RecipeError,
+    unknown,
+)
 from robobake.schemas.language import EVENTS, PERSISTENT, STYLES
 
 PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -54,7 +57,7 @@ class Recipe(Struct, frozen=True):
         for binding in self.bindings:
             reason = _style_problem(binding, persistent, events)
             if reason:
-                raise RobobakeError(f"{binding.place}: {reason}", "recipe")
+                raise RecipeError(f"{binding.place}: {reason}")
 
 
 def _style_problem(binding: Binding, persistent: Collection[str], events: Collection[str]) -> str | None:

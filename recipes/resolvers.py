@@ -7,7 +7,10 @@ from collections.abc import Mapping, Sequence, Set
 
 from msgspec import Struct
 
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+    RecipeError,
+)
 from robobake.schemas.language import EVENTS, PERSISTENT, STYLES, Row
 
 RESOLVERS = ("active_at", "emitted_at", "nth_prev", "nth_next")
@@ -128,16 +131,21 @@ def _nth_from_active(t: float, matches: Matches, steps: int) -> list[Row]:
     return matches.rows[position : position + 1]
 
 
-def _ambiguity(binding: Binding, rows: list[Row]) -> RobobakeError:
-    return RobobakeError(
+def _ambiguity(binding: Binding, rows: list[Row]) -> RecipeError | EpisodeError:
+    """If a filter would settle it, the recipe is at fault, and leaving the episode out would only hide that."""
+    message = (
         f"the binding {binding.name!r} = {binding.expression} ({os.path.basename(binding.place)}) is ambiguous: "
-        f"{len(rows)} rows match. {_how_to_tell_apart(binding, rows)}",
-        "ambiguous binding",
+        f"{len(rows)} rows match."
     )
+    filters = _filters_that_differ(binding, rows)
+    if filters:
+        return RecipeError(f"{message} Define it under `bindings` with {filters}.", "ambiguous binding")
+    way_out = "No filter tells them apart: remove one from the dataset, or move them apart in time."
+    return EpisodeError(f"{message} {way_out}", "ambiguous binding")
 
 
-def _how_to_tell_apart(binding: Binding, rows: list[Row]) -> str:
-    """Suggest the first filter that the binding lacks and in which the rows differ."""
+def _filters_that_differ(binding: Binding, rows: list[Row]) -> str | None:
+    """The values of the first filter that the binding lacks and in which the rows differ."""
     values_by_filter: Mapping[str, Set[str | None]] = {
         "camera": {row.camera for row in rows},
         "role": {row.role for row in rows},
@@ -147,6 +155,5 @@ def _how_to_tell_apart(binding: Binding, rows: list[Row]) -> str:
     for key, values in values_by_filter.items():
         if len(values) > 1 and getattr(binding, key) is None:
             named_values = sorted(value for value in values if value)
-            choices = " or ".join(f"{key}={value}" for value in named_values)
-            return f"Define it under `bindings` with {choices}."
-    return "No filter tells them apart: remove one from the dataset, or move them apart in time."
+            return " or ".join(f"{key}={value}" for value in named_values)
+    return None

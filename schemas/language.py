@@ -8,7 +8,9 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+)
 
 Column = Literal["language_persistent", "language_events"]
 PERSISTENT: Final = "language_persistent"
@@ -93,7 +95,7 @@ def parse_rows(items: Iterable[Any] | None, column: Column) -> tuple[Row, ...]:
             rows.append(_parse_row(item, column))
         except _BadRowError as reason:
             message = f"a row of {column} {reason}. Correct the row: {item!r:.200}"
-            raise RobobakeError(message, "language row") from None
+            raise EpisodeError(message, "language row") from None
     return tuple(rows)
 
 

@@ -11,7 +11,9 @@ from typing import Any, BinaryIO, TypeVar
 import xxhash
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+)
 from robobake.storage.store import RangeToRead, Store, Write
 
 T = TypeVar("T")
@@ -27,7 +29,7 @@ class LocalStore(Store, frozen=True):
     def list(self, folder: str = "") -> dict[str, File]:
         """Links are followed, because a dataset in the Hub's cache consists of them."""
         files = {}
-        for parent, _, names in os.walk(os.path.join(self.url, folder), followlinks=True):
+        for parent, _, names in os.walk(os.path.join(self.url, folder), onerror=self._cannot_list, followlinks=True):
             relative_parent = os.path.relpath(parent, self.url)
             for name in names:
                 path = name if relative_parent == "." else f"{relative_parent}/{name}"
@@ -103,6 +105,11 @@ class LocalStore(Store, frozen=True):
     def _absolute(self, path: str) -> str:
         return f"{self.url}/{path}"
 
+    def _cannot_list(self, error: OSError) -> None:
+        """Passing over a folder that cannot be listed would make its files seem to be missing."""
+        with contextlib.suppress(FileNotFoundError), self._explaining_errors(os.path.relpath(error.filename, self.url)):
+            raise error
+
     def _read_batch(self, ranges: Sequence[RangeToRead]) -> None:
         paths = [path for path, _, _ in ranges]
         with self._explaining_errors(paths[0]), contextlib.ExitStack() as stack:
@@ -138,7 +145,7 @@ class LocalStore(Store, frozen=True):
                 message = f"The disk that holds {self.url} is full. {way_out}"
             else:
                 message = f"Cannot use {self.show(path)}: {error.strerror}."
-            raise RobobakeError(message, "storage") from None
+            raise EnvironmentalError(message) from None
 
 
 def _write_to_disk(absolute_path: str, fill: Callable[[Write], T]) -> T:

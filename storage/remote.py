@@ -13,7 +13,10 @@ import msgspec
 from fsspec.spec import AbstractBufferedFile
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+    RobobakeError,
+)
 from robobake.storage.store import RangeToRead, Store, Write
 
 T = TypeVar("T")
@@ -176,10 +179,10 @@ class RemoteStore(Store, frozen=True):
                     raise self._unusable(path, error) from None
             time.sleep(_BACKOFF_SECONDS * 2**failures)
 
-    def _unusable(self, path: str, error: Exception) -> RobobakeError:
+    def _unusable(self, path: str, error: Exception) -> EnvironmentalError:
         reason = self.redact(f"{type(error).__name__}: {error}")
         way_out = "Check the address and the credentials, then run the same command again."
-        return RobobakeError(f"Cannot use {self.show(path)} ({reason}). {way_out}", "storage")
+        return EnvironmentalError(f"Cannot use {self.show(path)} ({reason}). {way_out}")
 
 
 class _RangedFile(AbstractBufferedFile):  # type: ignore[misc]

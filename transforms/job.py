@@ -12,7 +12,11 @@ import simplejpeg
 from msgspec import Struct, structs
 
 from robobake.recipes import Recipe
-from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+    Problem,
+    RobobakeError,
+)
 from robobake.schemas.manifest import FORMAT_VERSION, digest
 from robobake.schemas.sample import Member, name_members
 from robobake.schemas.settings import Pictures, Settings
@@ -88,7 +92,7 @@ class Job(Struct, frozen=True):
 
     def check_no_new_damage(self) -> None:
         if self.with_known_damage().damaged != self.damaged:
-            raise RobobakeError("More episodes are damaged. Run the job again to go on without them.", "storage")
+            raise EnvironmentalError("More episodes are damaged. Run the job again to go on without them.")
 
     def sample_bytes(self) -> tuple[int, int]:
         """An estimate from the metadata alone: a sample's pictures, and the rest of it."""

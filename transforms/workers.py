@@ -18,7 +18,9 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+)
 
 T = TypeVar("T")
 
@@ -84,7 +86,7 @@ class Pool:
             message = (
                 "A worker died, perhaps for lack of memory. Run the command again to resume, with fewer --workers."
             )
-            error = RobobakeError(message, "storage")
+            error = EnvironmentalError(message)
         with self._lock:
             self._failure = self._failure or error
             self._lifeline.close()

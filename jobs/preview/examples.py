@@ -6,7 +6,10 @@ import msgspec
 from msgspec import Struct
 
 from robobake.loaders.reader import BuildReader
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+    RobobakeError,
+)
 from robobake.schemas.findings import Findings
 from robobake.schemas.manifest import Manifest
 from robobake.schemas.sample import Member, SampleJson, nearest_pictures
@@ -66,9 +69,9 @@ def from_build(store: Store) -> Preview:
     try:
         for branch, places in manifest.examples.items():
             samples[branch] = [_read_sample(reader, manifest, shard_path, number) for shard_path, number in places]
-    except (RobobakeError, ValueError, KeyError) as error:
-        if isinstance(error, RobobakeError) and error.kind == "storage":  # out of reach, and perhaps whole
-            raise
+    except EnvironmentalError:  # out of reach, and perhaps whole
+        raise
+    except (RobobakeError, ValueError, KeyError):
         raise RobobakeError(f"{store} is damaged. `robobake verify` says where.") from None
     return Preview(manifest.source.name, manifest.findings, samples)
 

@@ -14,7 +14,10 @@ from msgspec import structs
 
 from robobake.jobs.arguments import unknown_option
 from robobake.jobs.runners.packaging import write_wheel
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+    RobobakeError,
+)
 from robobake.schemas.findings import add
 from robobake.storage import Location, is_local
 from robobake.transforms import workers
@@ -118,12 +121,12 @@ class Runner:
             # Whatever the runner, a worker's error comes back as text, with the step's name appended.
             text = f"{type(error).__name__}: {error}"
             if isinstance(error, RobobakeError):
-                raise RobobakeError(str(error).partition(" [while running")[0], error.kind) from None
+                raise type(error)(str(error).partition(" [while running")[0], error.kind) from None
             if found := re.findall(r"(?s)RobobakeError: ((?:(?!RobobakeError).)*?) \[while running", text):
-                raise RobobakeError(found[-1], "runner") from None
+                raise EnvironmentalError(found[-1]) from None
             if gone := re.search(r"FileNotFoundError: .*?('.*') \[while running", text):
                 way_out = "Make sure that nothing else uses these folders, then run the command again."
-                raise RobobakeError(f"{gone[1]} went missing during the build. {way_out}", "storage") from None
+                raise EnvironmentalError(f"{gone[1]} went missing during the build. {way_out}") from None
             if self.is_local:
                 raise
             for store in job.stores:
@@ -131,7 +134,7 @@ class Runner:
             reason = " ... ".join(
                 dict.fromkeys(line.strip()[:400] for line in (text.splitlines()[0], text.strip().splitlines()[-1]))
             )
-            raise RobobakeError(f"The runner failed: {reason}\nRun the same command to resume.", "runner") from error
+            raise EnvironmentalError(f"The runner failed: {reason}\nRun the same command to resume.") from error
 
 
 def _in_thread(function: Callable[[], Any]) -> Any:

@@ -8,7 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+    Problem,
+    RobobakeError,
+)
 from robobake.schemas.manifest import MANIFEST, Manifest, parse_manifest
 from robobake.storage.store import Store, Write
 
@@ -80,10 +84,9 @@ class Folder(Struct, frozen=True):
         self.inspect()
         files = self.store.list()
         if needed_bytes > (room := self.store.free_bytes() + sum(file.size for file in files.values())):
-            raise RobobakeError(
+            raise EnvironmentalError(
                 f"This build needs at least {needed_bytes / 1e6:,.0f} MB while it runs, and {self.store} has room for "
-                f"{room / 1e6:,.0f} MB. Free some space, or make it smaller with --max-side, --stride or --quality.",
-                "storage",
+                f"{room / 1e6:,.0f} MB. Free some space, or make it smaller with --max-side, --stride or --quality."
             )
         self.store.remove([MANIFEST] if MANIFEST in files else [])
         if self._owner() != self.fingerprint:
@@ -98,7 +101,7 @@ class Folder(Struct, frozen=True):
 
     def check_claim(self) -> None:
         if not self.is_claimed:
-            raise RobobakeError(f"Another build has taken over {self.store}, so this one has stopped.", "storage")
+            raise EnvironmentalError(f"Another build has taken over {self.store}, so this one has stopped.")
 
     def confirm_write(self, path: str) -> None:
         """Object stores have no locks. If a write has landed in another build, that build is no longer whole."""
@@ -140,6 +143,6 @@ class Folder(Struct, frozen=True):
         try:
             return read_manifest(self.store)
         except RobobakeError as error:
-            if error.kind == "storage":
+            if isinstance(error, EnvironmentalError):
                 raise
             raise RobobakeError(f"{error} Choose a new or empty folder.") from None

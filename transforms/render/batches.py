@@ -10,7 +10,12 @@ from msgspec import Struct
 
 from robobake.recipes import Renderer, Rendering
 from robobake.schemas.dataset import Episode
-from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+    Problem,
+    RecipeError,
+    RobobakeError,
+)
 from robobake.schemas.findings import FALLBACK, MESSAGES, Counts, Timeline, add
 from robobake.transforms.job import Job
 from robobake.transforms.output.catalogue import ReusablePictures
@@ -109,7 +114,7 @@ def render_episode(job: Job, located: LocatedEpisode, parts: list[Frames] | Prob
         try:
             yield
         except RobobakeError as error:
-            if error.kind == "storage":
+            if isinstance(error, EnvironmentalError):
                 raise
             problems.append(Problem.of(error.at(place) if place else error, episode.index))
 
@@ -186,7 +191,7 @@ def _render_frames(job: Job, episode: Episode, frames: Frames) -> tuple[list[int
             way_out = "Correct the image block, or start from `robobake recipe NAME --for DATASET`"
             way_out = "Add it to --cameras" if lacking[0] in job.dataset.info.cameras else way_out
             message = f"the recipe shows the camera {lacking[0]!r}, but the build has {', '.join(cameras)}. {way_out}."
-            raise refuse(RobobakeError(message, "recipe"), renderings.index(rendering))
+            raise refuse(RecipeError(message), renderings.index(rendering))
     samples = [it for it in renderings if it is not None and it in kept]
     return rows if len(samples) == len(rows) else [r for r, it in zip(rows, renderings) if it in kept], samples, counts
 

@@ -5,7 +5,11 @@ from collections.abc import Iterable
 from msgspec import Struct, structs
 
 from robobake.schemas.dataset import Statistics
-from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.errors import (
+    Problem,
+    RecipeError,
+    RobobakeError,
+)
 from robobake.schemas.findings import Counts, Findings
 from robobake.transforms.job import Job
 from robobake.transforms.render.batches import EXAMPLES, BatchSummary, Example
@@ -45,8 +49,8 @@ def survey(job: Job, batches: Iterable[BatchSummary]) -> DatasetSummary:
     )
     # A wrong recipe is not an episode's fault, and skipping every episode would help nobody.
     skip = job.settings.skip_bad_episodes and bool(scripts)
-    skipped = [it for it in found if skip and it.kind != "recipe"]
-    problems = [it for it in found if not skip or it.kind == "recipe"]
+    skipped = [it for it in found if skip and it.can_be_skipped]
+    problems = [it for it in found if not skip or not it.can_be_skipped]
     if job.settings.episodes and all(it.episode is None for it in problems):
         problems = []  # the unreadable files hold none of the chosen episodes
     try:
@@ -64,13 +68,12 @@ def _check_whole(job: Job, counts: Counts, scripts: list[StagedEpisode], partial
         return
     if counts.annotated_frames and not counts.matched_frames:
         styles = ", ".join([*counts.persistent_rows, *counts.event_rows])
-        raise RobobakeError(
-            f"The recipe renders no frame of this dataset, whose styles are: {styles}. Choose a recipe that uses them.",
-            "recipe",
+        raise RecipeError(
+            f"The recipe renders no frame of this dataset, whose styles are: {styles}. Choose a recipe that uses them."
         )
     if not scripts:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in counts.left_out.items())
-        raise RobobakeError(f"No sample is left. Frames left out, by reason: {reasons}. Relax those options.", "recipe")
+        raise RecipeError(f"No sample is left. Frames left out, by reason: {reasons}. Relax those options.")
     if job.settings.val and len({script.split for script in scripts}) < 2:
         raise RobobakeError("--val leaves a split without samples. Choose another fraction, or more episodes.")
     main = main_split(scripts)
@@ -86,6 +89,6 @@ def refusal(problems: list[Problem]) -> RobobakeError:
     lines = [problem.message for problem in sorted(firsts, key=problems.index)[:_PROBLEMS_SHOWN]]
     if more := len(problems) - len(lines):
         lines.append(f"... and {more:,} more; `robobake check` lists them.")
-    if all(problem.episode is not None and problem.kind not in ("recipe", "ambiguous binding") for problem in problems):
+    if all(problem.episode is not None and problem.can_be_skipped for problem in problems):
         lines.append("--skip-bad-episodes builds from the other episodes, if there are any.")
     return RobobakeError("\n".join(lines))

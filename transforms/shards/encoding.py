@@ -15,7 +15,11 @@ from itertools import chain, groupby, pairwise
 import numpy as np
 from msgspec import Struct
 
-from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+    Problem,
+    RobobakeError,
+)
 from robobake.storage.store import Store, Write
 from robobake.transforms.job import Job
 from robobake.transforms.output import catalogue
@@ -78,9 +82,7 @@ def make_unit(job: Job, unit: EncodeTask, keep_going: bool) -> list[Samples | Pr
     for stretch, (script, known) in zip(unit.stretches, _staged_scripts(job, unit.stretches)):
         try:
             made.append(make_samples(job, script, slice(stretch.first, stretch.stop), known))
-        except RobobakeError as error:
-            if error.kind == "storage":
-                raise
+        except EpisodeError as error:
             if not keep_going:
                 raise RobobakeError(
                     f"{error} --skip-bad-episodes builds from the other episodes.", error.kind

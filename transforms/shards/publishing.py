@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from robobake.schemas.dataset import Feature, Statistics
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+    SourceChangedError,
+)
 from robobake.schemas.language import DEFAULT_TOOLS
 from robobake.schemas.manifest import MANIFEST, Manifest, Origin, Shard, Split
 from robobake.transforms.job import LIBRARIES, Job
@@ -31,7 +34,7 @@ def publish(job: Job, source: Source, plan: BuildPlan, receipts: list[Receipt]) 
         return done
     job.check_no_new_damage()
     if changed := source.changed_files():
-        raise RobobakeError(
+        raise SourceChangedError(
             f"{changed[0]} changed during the build. Run the command again to start afresh.", "changed source"
         )
     files = folder.store.list()
@@ -39,7 +42,7 @@ def publish(job: Job, source: Source, plan: BuildPlan, receipts: list[Receipt]) 
         receipt.shard.path: receipt.shard for receipt in receipts if files.get(receipt.shard.path) == receipt.file
     }
     if len(shards) < sum(split.shards for split in plan.splits):
-        raise RobobakeError(f"Shards in {folder.store} changed during the build. Run the command again.", "storage")
+        raise EnvironmentalError(f"Shards in {folder.store} changed during the build. Run the command again.")
     splits = {
         it.name: Split(it.samples, plan.episodes[it.name], [shards[it.path(number)] for number in range(it.shards)])
         for it in sorted(plan.splits, key=lambda split: split.name != "train")

@@ -4,7 +4,10 @@ import numpy as np
 from msgspec import Struct
 
 from robobake.schemas.dataset import Clip
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+    MissingDataError,
+)
 from robobake.transforms.source.columns import Floats
 from robobake.transforms.source.dataset import Dataset
 from robobake.transforms.source.frames import Frames
@@ -30,7 +33,7 @@ def frame_times(dataset: Dataset, camera: str, clip: Clip, frames: Frames, align
     if clip.file is None:
         raise _missing_video(dataset, camera, clip)
     if clip.overlaps is not None:
-        raise RobobakeError(
+        raise EpisodeError(
             f"episode {clip.overlaps} also starts at {clip.start:.3f} s of {clip.path}, as a faulty merge leaves it. "
             "Correct from_timestamp in the episode table.",
             "no such frame",
@@ -41,7 +44,7 @@ def frame_times(dataset: Dataset, camera: str, clip: Clip, frames: Frames, align
             return _by_time(video, clip, frames, half_frame)
         times = video.times(clip.start - half_frame, clip.end - half_frame)
     if len(times) != len(frames.index):
-        raise RobobakeError(
+        raise EpisodeError(
             f"--align-frames position needs a frame for each row, but there are {len(frames.index)} rows and "
             f"{len(times)} frames in {clip.path}. Restore the video, or correct the episode table.",
             "no such frame",
@@ -49,13 +52,15 @@ def frame_times(dataset: Dataset, camera: str, clip: Clip, frames: Frames, align
     return np.array(times)
 
 
-def _missing_video(dataset: Dataset, camera: str, clip: Clip) -> RobobakeError:
+def _missing_video(dataset: Dataset, camera: str, clip: Clip) -> MissingDataError:
     if camera not in dataset.absent_cameras:
         way_out = "Finish the download, or choose other episodes with --episodes or other cameras with --cameras."
-        return RobobakeError(f"{clip.path} is missing. {way_out}", "missing video")
+        return MissingDataError(f"{clip.path} is missing. {way_out}", "missing video")
     others = ",".join(name for name in dataset.info.cameras if name not in dataset.absent_cameras)
     way_out = f"Leave it out with --cameras {others}." if others else "Fetch them, or use --no-images (see --cameras)."
-    return RobobakeError(f"this camera is declared but has no files, such as {clip.path}. {way_out}", "missing video")
+    return MissingDataError(
+        f"this camera is declared but has no files, such as {clip.path}. {way_out}", "missing video"
+    )
 
 
 def _by_time(video: Video, clip: Clip, frames: Frames, half_frame: float) -> Floats:
@@ -76,7 +81,7 @@ def _by_time(video: Video, clip: Clip, frames: Frames, half_frame: float) -> Flo
         way_out = "There are as many pictures as rows, so --align-frames position pairs them in order."
     else:
         way_out = "If the video is cut short, fetch it again; otherwise correct the timestamps or the episode table."
-    raise RobobakeError(f"frame {frames.frame_index[misfit.row]} {misfit.reason}. {way_out}", "no such frame")
+    raise EpisodeError(f"frame {frames.frame_index[misfit.row]} {misfit.reason}. {way_out}", "no such frame")
 
 
 def _first_outside(

@@ -9,7 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from robobake.schemas.dataset import Feature
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+)
 from robobake.schemas.language import Column, Row, parse_rows
 
 Integers = NDArray[np.int64]
@@ -23,7 +25,7 @@ _SECONDS = Feature("float64")
 _MAX_SECONDS = 1e12
 
 
-class BadRow(RobobakeError):
+class BadRow(EpisodeError):
     """An error in one row of a table, whose frame number only the caller knows."""
 
     row = 0
@@ -33,7 +35,7 @@ def column(table: Table, name: str) -> pa.Array:
     """A column as one plain array, however it was chunked or encoded."""
     if not _has_column(table, name):
         message = f"the column {name!r} is missing. Restore it, or name the others with --features."
-        raise RobobakeError(message, "column")
+        raise EpisodeError(message, "column")
     values = table.column(name)
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
@@ -103,8 +105,8 @@ def _in_declared_dtype(stored: NDArray[Any], name: str, feature: Feature) -> NDA
     return declared
 
 
-def _mismatch(name: str, feature: Feature, reason: str) -> RobobakeError:
-    return RobobakeError(
+def _mismatch(name: str, feature: Feature, reason: str) -> EpisodeError:
+    return EpisodeError(
         f"the column {name!r} {reason}, but should be {feature.dtype} of shape {list(feature.shape)}. "
         "Correct it or meta/info.json, or name the other columns with --features.",
         "column",
@@ -121,7 +123,7 @@ def seconds(table: Table, name: str) -> Floats:
     values = numbers(table, name, _SECONDS).ravel()
     is_plausible = abs(values) < _MAX_SECONDS
     if not is_plausible.all():
-        raise RobobakeError(f"the column {name!r} holds values that are not times. Correct them.", "column")
+        raise EpisodeError(f"the column {name!r} holds values that are not times. Correct them.", "column")
     return values
 
 
@@ -143,7 +145,7 @@ def language(table: Table, name: Column) -> list[tuple[Row, ...]]:
         end_item = first_item + int(lengths[span.start])
         try:
             rows = parse_rows(items[first_item:end_item], name)
-        except RobobakeError as error:
+        except EpisodeError as error:
             raise _bad_row(error, span.start) from None
         if rows == previous_rows:  # equal lists may fall into several spans, and still share one tuple
             rows = previous_rows
@@ -161,7 +163,7 @@ def _language_lists(table: Table, name: Column) -> pa.Array | None:
     if pa.types.is_null(lists.type):
         return None
     if not isinstance(lists, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-        raise RobobakeError(f"the column {name!r} holds {lists.type}, not lists of rows. Annotate it again.", "column")
+        raise EpisodeError(f"the column {name!r} holds {lists.type}, not lists of rows. Annotate it again.", "column")
     return lists
 
 
@@ -205,7 +207,7 @@ def _python_items(structs: pa.Array) -> list[Any]:
     return items
 
 
-def _bad_row(error: RobobakeError, row: int) -> BadRow:
+def _bad_row(error: EpisodeError, row: int) -> BadRow:
     bad_row = BadRow(error.message, error.kind)
     bad_row.row = row
     return bad_row

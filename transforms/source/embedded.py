@@ -9,7 +9,10 @@ import pyarrow as pa
 from PIL import Image, UnidentifiedImageError
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+    RobobakeError,
+)
 from robobake.storage import Store
 from robobake.transforms.source.columns import column
 from robobake.transforms.source.open_files import RecentlyUsed
@@ -41,7 +44,7 @@ def stored_picture(store: Store, file: File, row_group: int, row: int, camera: s
         _cursors.forget(key)
         raise
     if not isinstance(data, bytes):
-        raise RobobakeError(
+        raise EpisodeError(
             f"{file.path} holds no picture for it. Embed the pictures in the parquet.", "damaged picture"
         )
     return data
@@ -66,7 +69,7 @@ def open_picture(data: bytes) -> Iterator[Image.Image]:
         yield Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "WEBP", "BMP"))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = "not a picture" if isinstance(error, UnidentifiedImageError) else error
-        raise RobobakeError(f"its picture is damaged ({reason}). Restore the data file.", "damaged picture") from None
+        raise EpisodeError(f"its picture is damaged ({reason}). Restore the data file.", "damaged picture") from None
 
 
 def holds_depth(store: Store, files: Iterable[File], camera: str) -> bool:

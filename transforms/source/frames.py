@@ -10,7 +10,13 @@ from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from robobake.schemas.dataset import Episode
-from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.errors import (
+    EnvironmentalError,
+    EpisodeError,
+    MissingDataError,
+    Problem,
+    RobobakeError,
+)
 from robobake.schemas.language import EVENTS, PERSISTENT, Row, to_float32
 from robobake.transforms.source import columns
 from robobake.transforms.source.columns import Floats, Integers, Table
@@ -48,7 +54,7 @@ def read_chunks(dataset: Dataset, pieces: Mapping[int, Sequence[RowGroupRef]]) -
     problems: dict[int, Problem] = {}
 
     def note(error: RobobakeError, episode: int) -> None:
-        if error.kind == "storage":
+        if isinstance(error, EnvironmentalError):
             raise error
         problems.setdefault(episode, Problem.of(error, episode))
 
@@ -74,7 +80,7 @@ def _by_episode(dataset: Dataset, piece: RowGroupRef) -> Iterator[tuple[int, Tab
         for name, feature in dataset.cameras.items():
             if feature.dtype == "image" and name not in parquet.schema_arrow.names:
                 message = f"{piece.file.path} has no column for the camera {name}. Name the others with --cameras."
-                raise RobobakeError(message, "column")
+                raise EpisodeError(message, "column")
         rows_at_once = _rows_at_once(parquet.metadata.row_group(piece.row_group))
         for table in parquet.iter_batches(rows_at_once, [piece.row_group], list(dict.fromkeys(names)), False):
             episodes = columns.whole_numbers(table, "episode_index")
@@ -126,7 +132,7 @@ def join_chunks(dataset: Dataset, episode: Episode, parts: list[Frames]) -> Fram
     """Put an episode's frames in order, and check that each is there once."""
     found = sum(len(part.index) for part in parts)
     if found < max(episode.length, 1):
-        raise RobobakeError(
+        raise MissingDataError(
             f"Episode {episode.index} has {found} of its {episode.length} frames in the data files. "
             "Finish the download, or choose the complete episodes with --episodes.",
             "missing frames",
@@ -138,7 +144,7 @@ def join_chunks(dataset: Dataset, episode: Episode, parts: list[Frames]) -> Fram
         frames = _take(frames, np.argsort(order, kind="stable"))
         order = np.sort(order)
         if len(repeats := order[1:][order[1:] == order[:-1]]):
-            raise RobobakeError(
+            raise EpisodeError(
                 f"Episode {episode.index} has {'frame' if numbered else 'index'} {repeats[0]} more than once in the "
                 "data files. Remove the copy, or choose the other episodes with --episodes.",
                 "repeated frame",
@@ -194,7 +200,7 @@ def look_up(labels: dict[int, str], what: str, episode: Episode, indices: Intege
     try:
         return list(map(labels.__getitem__, indices.tolist()))
     except KeyError as missing:
-        raise RobobakeError(
+        raise EpisodeError(
             f"Episode {episode.index}, frame {frames[indices == missing.args[0]][0]}: {what}_index {missing} is not "
             f"in the table of {what}s under meta/. Add it, or restore the table.",
             f"unknown {what}",

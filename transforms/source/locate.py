@@ -7,7 +7,11 @@ import pyarrow.parquet as pq
 from msgspec import Struct
 
 from robobake.schemas.dataset import Episode, File
-from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+    Problem,
+    RobobakeError,
+)
 from robobake.transforms.source.columns import whole_numbers
 from robobake.transforms.source.opening import Dataset, Source
 from robobake.transforms.source.parquet import cached_parquet, reading
@@ -67,9 +71,7 @@ def _locate(dataset: Dataset, files: Sequence[File]) -> list[tuple[int, RowGroup
                     piece = RowGroupRef(file, row_group, f"{files[0].path}:{rows // batch_rows}")
                     found += [(episode, piece) for episode in episodes]
                     rows += count
-        except RobobakeError as error:
-            if error.kind == "storage":
-                raise
+        except EpisodeError as error:
             found.append((NO_EPISODE, Problem.of(error)))
     return found
 

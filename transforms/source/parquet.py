@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+)
 from robobake.schemas.language import PERSISTENT
 from robobake.storage import Store
 from robobake.transforms.source.open_files import RecentlyUsed
@@ -42,10 +44,10 @@ def reading(store: Store, file: File) -> Iterator[None]:
             cause = "has no parquet footer, as an interrupted recording or download leaves it"
         else:
             cause = f"is damaged ({str(error).splitlines()[0]})"
-        raise RobobakeError(f"{file.path} {cause}. Fetch or restore the file.", "damaged file") from None
+        raise EpisodeError(f"{file.path} {cause}. Fetch or restore the file.", "damaged file") from None
 
 
 def refuse_lfs_pointer(store: Store, file: File) -> None:
     if file.size < 1024 and store.read(file.path).startswith(b"version https://git-lfs"):
         message = f"{file.path} is a Git LFS pointer, not the file itself. Run `git lfs pull` in the dataset."
-        raise RobobakeError(message, "damaged file")
+        raise EpisodeError(message, "damaged file")

@@ -10,7 +10,10 @@ from typing import Any
 import av
 
 from robobake.schemas.dataset import Clip, Feature
-from robobake.schemas.errors import RobobakeError
+from robobake.schemas.errors import (
+    EpisodeError,
+    RobobakeError,
+)
 from robobake.storage import Store
 from robobake.transforms.source.open_files import RecentlyUsed
 from robobake.transforms.source.parquet import refuse_lfs_pointer
@@ -39,7 +42,7 @@ def open_video(store: Store, clip: Clip, camera: Feature, fps: float) -> Iterato
 
 
 def _damaged(path: str, reason: str) -> RobobakeError:
-    return RobobakeError(f"{path} is cut short or damaged ({reason}). Fetch or restore the file.", "damaged video")
+    return EpisodeError(f"{path} is cut short or damaged ({reason}). Fetch or restore the file.", "damaged video")
 
 
 class Video:
@@ -108,7 +111,7 @@ class Video:
                 break
             decoded.popleft()
         if not decoded or not abs(self._time(decoded[0]) - time) < 0.5 / self._fps:
-            raise RobobakeError(
+            raise EpisodeError(
                 f"{self.path} has no frame at {time:.3f} s. If it is cut short, fetch or restore it; if it has one "
                 "frame for each row at other times, use --align-frames position.",
                 "damaged video",

@@ -14,7 +14,7 @@ from robobake.loaders.order import EpochSeed, buffers, lane_sizes
 from robobake.loaders.progress import Position, Progress
 from robobake.loaders.reader import BuildReader
 from robobake.schemas.errors import RobobakeError, unknown
-from robobake.storage import Store, open_store
+from robobake.storage import RemoteStore, Store, is_local, open_store
 
 _HUGGINGFACE_LANES = 64  # `datasets` shares whole lanes out among its workers
 
@@ -150,9 +150,10 @@ class ShardDataset(IterableDataset[Sample]):
 
 
 def _open_build(location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None) -> Store:
-    """A dataset has one location, so its options are flat, whereas a store takes them by protocol."""
-    protocol, _, _ = os.fspath(location).partition("://")
-    return open_store(location, {protocol: storage_options or {}})
+    """A loader takes whatever fsspec does, such as a chained URL or a credentials object, and passes it on as it is."""
+    if is_local(location):
+        return open_store(location)
+    return RemoteStore.at(os.fspath(location), storage_options or {})
 
 
 def _as_tensors(statistics: Mapping[str, Any]) -> dict[str, torch.Tensor]:

@@ -2,6 +2,17 @@
 
 from robobake.storage.local import LocalStore
 from robobake.storage.opening import EXTRAS, is_local, open_store
+from robobake.storage.remote import RemoteStore
 from robobake.storage.store import Location, StorageOptions, Store, Write
 
-__all__ = ["EXTRAS", "LocalStore", "Location", "StorageOptions", "Store", "Write", "is_local", "open_store"]
+__all__ = [
+    "EXTRAS",
+    "LocalStore",
+    "Location",
+    "RemoteStore",
+    "StorageOptions",
+    "Store",
+    "Write",
+    "is_local",
+    "open_store",
+]

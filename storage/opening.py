@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import fsspec
-import msgspec
 
 from robobake.schemas.errors import RobobakeError
 from robobake.storage.local import LocalStore
@@ -28,7 +27,7 @@ def open_store(location: Location, options: StorageOptions | None = None) -> Sto
         return LocalStore(os.path.abspath(os.path.expanduser(url)))
     protocol = url.partition("://")[0]
     arguments = _filesystem_arguments(protocol, options or {})
-    store = RemoteStore(url.rstrip("/"), msgspec.json.encode(arguments))
+    store = RemoteStore.at(url, arguments)
     if protocol == "hf":
         return store.pinned()
     return store
@@ -53,4 +52,4 @@ def _aliases(protocol: str) -> Sequence[str]:
         raise RobobakeError(f"{protocol}:// needs a package that is not installed. {way_out}") from None
     except ValueError:
         raise RobobakeError(f"{protocol}:// is not a protocol that fsspec knows.") from None
-    return [aliases] if isinstance(aliases, str) else aliases
+    return [aliases, protocol] if isinstance(aliases, str) else [*aliases, protocol]

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import pickle
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,14 +43,24 @@ _HUB_COMMIT = re.compile(r"hf://[^@]*@([0-9a-f]{40})")
 class RemoteStore(Store, frozen=True):
     """A folder that fsspec reaches. It holds no connection, so it can be sent to workers."""
 
-    options: bytes = b"{}"  # as JSON, so that a store can be a cache key
+    pickled_arguments: bytes  # fsspec's, as bytes so that a store can be a cache key
+
+    @classmethod
+    def at(cls, url: str, arguments: Mapping[str, Any]) -> "RemoteStore":
+        """The store that `fsspec.url_to_fs(url, **arguments)` opens."""
+        return cls(url.rstrip("/"), pickle.dumps(dict(arguments)))
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the filesystem is opened with."""
+        return dict(pickle.loads(self.pickled_arguments))
 
     def __repr__(self) -> str:
         return self.show("")
 
     def redact(self, text: str) -> str:
         """Hide the values of secret options, and the login and query of any URL."""
-        for name, value in _TEXT_OPTION.findall(self.options.decode()):
+        for name, value in _TEXT_OPTION.findall(msgspec.json.encode(self.arguments, enc_hook=repr).decode()):
             if _SECRET_NAME.search(name):
                 text = text.replace(value, "***")
         return _URL_LOGIN_OR_QUERY.sub("", text)
@@ -66,7 +77,7 @@ class RemoteStore(Store, frozen=True):
             url = self._with_retries("", _pinned_hub_url)
         except FileNotFoundError:
             raise RobobakeError(f"{self} is not on the Hub. If it is private, log in or set HF_TOKEN.") from None
-        return RemoteStore(url, self.options)
+        return RemoteStore(url, self.pickled_arguments)
 
     def list(self, folder: str = "") -> dict[str, File]:
         """The empty objects that stand for folders in a bucket are left out."""
@@ -169,7 +180,7 @@ class RemoteStore(Store, frozen=True):
         failures = 0
         while True:
             try:
-                filesystem, root = fsspec.url_to_fs(self.url, **msgspec.json.decode(self.options))
+                filesystem, root = fsspec.url_to_fs(self.url, **self.arguments)
                 return action(filesystem, f"{root}/{path}".rstrip("/"))
             except (FileNotFoundError, RobobakeError):
                 raise

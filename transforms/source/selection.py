@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from msgspec import structs
 
-from robobake.recipes.renderer import stable_hash
 from robobake.schemas.dataset import Feature, Info, matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.sample import key_prefix
@@ -16,6 +15,8 @@ from robobake.transforms.source.columns import NUMERIC_KINDS
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _EPISODE_RANGE = re.compile(r"\s*(?P<start>[0-9]{0,18})\s*:\s*(?P<stop>[0-9]{0,18})\s*")
 _BEYOND_ANY_EPISODE = 2**63
+_TURN = 2**64
+_GOLDEN_STEP = 0x9E3779B97F4A7C15  # a turn divided by the golden ratio
 
 
 def resolve_settings(settings: Settings, info: Info, folder_name: str) -> Settings:
@@ -104,13 +105,20 @@ def assign_splits(episodes: list[int], info: Info, settings: Settings) -> dict[i
 
 
 def _held_out(episodes: list[int], fraction: float) -> set[int]:
-    """At least one episode, and never all. Ranking by a hash picks the same ones on every run."""
+    """An episode's side depends on its own number alone, unless a side would be empty."""
     if len(episodes) < 2:
         raise RobobakeError("--val holds out whole episodes, so it needs at least two.")
-    wanted = max(1, round(fraction * len(episodes)))
-    count = min(wanted, len(episodes) - 1)
-    ranked = sorted(episodes, key=lambda episode: stable_hash(b"val:%d" % episode))
-    return set(ranked[:count])
+    held_out = {episode for episode in episodes if _place_on_circle(episode) < fraction}
+    if not held_out:
+        return {min(episodes, key=_place_on_circle)}
+    if len(held_out) == len(episodes):
+        held_out.remove(max(episodes, key=_place_on_circle))
+    return held_out
+
+
+def _place_on_circle(episode: int) -> float:
+    """From 0 to 1. Steps of the golden ratio spread any run of numbers evenly, so even a few give the right share."""
+    return (_TURN // 2 + episode * _GOLDEN_STEP) % _TURN / _TURN
 
 
 def _declared_splits(episodes: list[int], declared: Mapping[str, object]) -> dict[int, str | None]:

@@ -20,6 +20,16 @@ _DATASET_HELP = "a LeRobot dataset: a folder, or an s3://, gs:// or hf://dataset
 _RECIPE_HELP = "a YAML file, or a bundled recipe's name (`robobake recipe` lists them)"
 
 
+class _PrintVersion(argparse.Action):
+    """argparse's own action wants the version in advance, and looking it up would slow every `--help`."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"robobake {version('robobake')}")
+        parser.exit()
+
+
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     """The command and its options, or an exit with the usage.
 
@@ -31,6 +41,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         description="Bake a LeRobot dataset and a language recipe into shuffled WebDataset shards.",
         epilog="New here? Try `robobake demo`. Every command takes --help.",
     )
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:

@@ -64,7 +64,7 @@ case "${1:-}" in
 test)
   shift
   cd "$here"
-  [[ " $* " == *" --all "* ]] || exec .venv/bin/python -m pytest "$@"
+  [[ " $* " == *" --all "* ]] || exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 8 "$@"
   install_programs ffmpeg:ffmpeg chromium:chromium java:default-jdk-headless mvn:maven ip:iproute2 strace:strace
   install_peers
   exec .venv-all/bin/python -m pytest "$@"

@@ -26,9 +26,9 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 from benchmarks.measure import RECIPE
+from robobake.jobs.runners.pool import available_cores
 from robobake.loaders import ShardDataset
 from robobake.recipes import load_recipe
-from robobake.transforms.workers import available_cores
 
 Item = dict[str, Any]
 Counts = Generator[int, None, None]  # samples, as they are finished

@@ -19,7 +19,7 @@ def run(bench: Bench, dataset: Path | None) -> None:
     """Print a row for each kind of store."""
     dataset = dataset or cached(bench.cache, USUAL)
     dataset_bytes = sum(path.stat().st_size for path in dataset.rglob("*") if path.is_file())
-    samples = open_source(dataset).dataset.frames
+    samples = sum(episode.length for episode in open_source(dataset).episodes)
     export = bench.peer("export", dataset, "--seconds", _PEER_SECONDS)
     robobake = shutil.which("robobake", path=Path(sys.executable).parent)  # this environment has the storage extras
     rows = []

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from robobake.jobs.cli import run
-from robobake.transforms.workers import Pool
+from robobake.jobs.runners.pool import Pool
+from robobake.jobs.runners.worker import run_step
 
 
 def timed_call(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -22,10 +23,9 @@ def timed_call(function: Callable[..., Any], *arguments: Any) -> tuple[Any, floa
 def trace(log: Path) -> None:
     """Time every task that the local pool is given, and write the times to `log` at exit, by stage."""
     task_seconds: dict[str, list[float]] = {}
-    submit = Pool.submit
 
     def submit_timed(pool: Pool, function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-        wait = submit(pool, timed_call, function, *arguments)
+        wait = pool.call(timed_call, run_step, function, *arguments)
 
         def result() -> Any:
             value, seconds = wait()

@@ -14,7 +14,9 @@ from robobake.jobs.option_values import (
     parse_workers,
 )
 from robobake.schemas.errors import RobobakeError, nearest
-from robobake.schemas.settings import Pictures, Settings
+from robobake.schemas.settings import PART_SAMPLES, Pictures, Settings
+
+WRITING_COMMANDS = ("build", "update")  # these take Beam's options, and can be resumed
 
 _DATASET_HELP = "a LeRobot dataset: a folder, or an s3://, gs:// or hf://datasets/ORG/NAME address"
 _RECIPE_HELP = "a YAML file, or a bundled recipe's name (`robobake recipe` lists them)"
@@ -23,7 +25,7 @@ _RECIPE_HELP = "a YAML file, or a bundled recipe's name (`robobake recipe` lists
 class _PrintVersion(argparse.Action):
     """argparse's own action wants the version in advance, and looking it up would slow every `--help`."""
 
-    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
         from importlib.metadata import version
 
         print(f"robobake {version('robobake')}")
@@ -33,8 +35,8 @@ class _PrintVersion(argparse.Action):
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     """The command and its options, or an exit with the usage.
 
-    The result also holds `beam`, the words that `build` leaves for Beam, and `options`, the names of the command's
-    options, from which a misspelt one can be corrected.
+    The result also holds `beam`, the words that `build` and `update` leave for Beam, and `options`, the names of
+    the command's options, from which a misspelt one can be corrected.
     """
     parser = argparse.ArgumentParser(
         prog="robobake",
@@ -51,6 +53,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _define_check(command("check", "list a dataset's problems, and say what a build would hold"))
     _define_preview(command("preview", "show the mix, timelines and example samples"))
     _define_build(command("build", "write the shards"))
+    _define_update(command("update", "bring a build up to date with its dataset, or with another recipe"))
     _define_verify(command("verify", "check every shard of a build against its manifest"))
     _define_recipe(command("recipe", "list the bundled recipes, or print one to edit"))
 
@@ -58,7 +61,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     command_parser = commands.choices[arguments.command]
     arguments.beam = unknown_words
     arguments.options = re.findall(r"--[\w-]+", command_parser.format_usage())
-    if unknown_words and arguments.command != "build":
+    if unknown_words and arguments.command not in WRITING_COMMANDS:
         command_parser.error(unknown_option(unknown_words[0], arguments.options))
     return arguments
 
@@ -122,15 +125,19 @@ def _define_build(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", required=True, help=_RECIPE_HELP)
     parser.add_argument("--overwrite", action="store_true", help="replace a different build in OUT")
     parser.add_argument("--reuse-images", metavar="OLD_OUT", help="copy the pictures that an earlier build holds")
-    parser.add_argument("--shared-disk", action="store_true", help="a cluster's workers see this machine's paths")
-    parser.add_argument(
-        "--runner-option",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="an option of a job server's own",
-    )
+    _add_cluster_options(parser)
     _add_settings(parser)
+    _add_workers(parser)
+    _add_storage_option(parser)
+
+
+def _define_update(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The build keeps its settings. Beam's options, such as --runner, may follow."
+    parser.add_argument("dataset", help=_DATASET_HELP)
+    parser.add_argument("out", help="a build of that dataset")
+    parser.add_argument("--recipe", help=f"in place of the build's own: {_RECIPE_HELP}")
+    parser.add_argument("--skip-bad-episodes", action="store_true", help="go on without them, from now on")
+    _add_cluster_options(parser)
     _add_workers(parser)
     _add_storage_option(parser)
 
@@ -145,6 +152,17 @@ def _define_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", help="the recipe to print")
     parser.add_argument("--for", dest="dataset", help="give it one VQA component for each of this dataset's cameras")
     _add_storage_option(parser)
+
+
+def _add_cluster_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shared-disk", action="store_true", help="a cluster's workers see this machine's paths")
+    parser.add_argument(
+        "--runner-option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an option of a job server's own",
+    )
 
 
 def _add_workers(parser: argparse.ArgumentParser) -> None:
@@ -233,6 +251,13 @@ def _add_shard_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("shards")
     group.add_argument("--val", type=float, metavar="FRACTION", help="hold out this share of the episodes")
     group.add_argument("--shards", type=int, metavar="N", help="how many in train (default: about 256 MB each)")
+    group.add_argument(
+        "--part-samples",
+        type=int,
+        default=PART_SAMPLES,
+        metavar="N",
+        help="the fewest samples that are shuffled together, and rewritten together (default: %(default)s)",
+    )
     group.add_argument("--seed", type=int, default=0, metavar="N", help="of the shuffle (default: 0)")
     group.add_argument("--no-shuffle", dest="shuffle", action="store_false", help="keep the recorded order")
     group.add_argument("--name", help="the prefix of every key (default: the dataset folder's name)")

@@ -1,10 +1,8 @@
 """`robobake check`: a build's own first steps, with everything that they find."""
 
 import argparse
-import pickle
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,8 +18,7 @@ from robobake.schemas.errors import Problem, RobobakeError
 from robobake.schemas.findings import Counts
 from robobake.storage import open_store
 from robobake.transforms.job import Job
-from robobake.transforms.pipeline import Inspect
-from robobake.transforms.render.summary import DatasetSummary
+from robobake.transforms.render.summary import DatasetSummary, estimate_bytes, samples_by_split
 from robobake.transforms.source import Source, open_source
 
 
@@ -34,24 +31,21 @@ class _Inspection(Struct, frozen=True):
 
     @property
     def estimated_bytes(self) -> int:
-        return self.summary.findings.counts.samples * sum(self.job.sample_bytes())
+        return estimate_bytes(self.summary.sound_episodes, self.job.sample_size)
 
 
 def inspect(source: Source, recipe: Recipe, runner: Runner, deep: bool = False) -> tuple[Job, DatasetSummary]:
+    """Render a dataset as a build would. With `deep`, decode it too."""
+    if not deep:
+        job = Job.create(source, recipe)
+        return job, runner.inspect(job, source)
     with tempfile.TemporaryDirectory(prefix="robobake-") as scratch:
-        job = Job.create(source, recipe, open_store(scratch) if deep else None)
-        result = Path(scratch, "survey")
-
-        def run(job: Job) -> tuple[DatasetSummary, list[Problem]]:
-            runner.run(job, lambda pipeline, ready: pipeline | Inspect(ready, source, str(result)))
-            found: tuple[DatasetSummary, list[Problem]] = pickle.loads(result.read_bytes())
-            return found
-
-        found, damage = run(job)
-        if damage:  # count again without those episodes, as a build would
-            damaged = {problem.episode: problem for problem in damage if problem.episode is not None}
-            found, _ = run(structs.replace(job, out=None, damaged=damaged))
-    return job, found
+        job = Job.create(source, recipe, open_store(scratch))
+        summary = runner.inspect(job, source, decode=True)
+        if job.folder.noted_damage():  # count again without those episodes, as a build's next pass would
+            job = Job.create(source, recipe, job.folder.store)
+            summary = runner.inspect(job, source)
+    return job, summary
 
 
 def command(arguments: argparse.Namespace) -> int:
@@ -102,19 +96,12 @@ def _dataset_fields(inspection: _Inspection) -> dict[str, Any]:
         "features": job.settings.features,
         **structs.asdict(findings.counts),
         "episodes": len(inspection.source.episodes),
-        "splits": _samples_by_split(inspection.summary),
+        "splits": samples_by_split(inspection.summary.sound_episodes),
         "mix": findings.mix,
         "notes": findings.notes,
         "estimated_bytes": inspection.estimated_bytes,
         "skipped_episodes": inspection.summary.skipped,
     }
-
-
-def _samples_by_split(summary: DatasetSummary) -> dict[str, int]:
-    samples: dict[str, int] = {}
-    for episode in summary.scripts:
-        samples[episode.split] = samples.get(episode.split, 0) + episode.samples
-    return samples
 
 
 def _text_report(inspection: _Inspection | None, problems: list[Problem], deep: bool) -> str:

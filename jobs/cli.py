@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from robobake.jobs.arguments import parse_arguments
+from robobake.jobs.arguments import WRITING_COMMANDS, parse_arguments
 from robobake.jobs.terminal.printing import say
 from robobake.schemas.errors import RobobakeError
 
@@ -20,6 +20,7 @@ _COMMAND_MODULES = {
     "demo": "robobake.jobs.demo.command",
     "preview": "robobake.jobs.preview.command",
     "recipe": "robobake.jobs.recipe",
+    "update": "robobake.jobs.update",
     "verify": "robobake.jobs.verify",
 }
 _FAILED = 1
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _FAILED
     except KeyboardInterrupt:
         message = "\nrobobake: stopped."
-        if arguments.command == "build":
+        if arguments.command in WRITING_COMMANDS:
             message += " Finished work is kept: run the same command to go on."
         say(message, sys.stderr)
         return _INTERRUPTED
@@ -65,7 +66,7 @@ def run() -> NoReturn:
 
 def _run_command(arguments: argparse.Namespace) -> int:
     if hasattr(arguments, "workers"):
-        importlib.import_module("robobake.transforms.workers").warm_up()
+        importlib.import_module("robobake.jobs.runners.pool").warm_up()
     module = importlib.import_module(_COMMAND_MODULES[arguments.command])
     if not gc.isenabled():  # `run` paused it for the imports, which are now done
         gc.freeze()

@@ -34,6 +34,15 @@ class Node(Struct, frozen=True):
     value: Any
     place: str
 
+    @classmethod
+    def of(cls, plain: Any, place: str) -> "Node":
+        """The tree of plain data, all of it at one place."""
+        if isinstance(plain, dict):
+            return cls({key: cls.of(value, place) for key, value in plain.items()}, place)
+        if isinstance(plain, list):
+            return cls([cls.of(value, place) for value in plain], place)
+        return cls(plain, place)
+
     def error(self, message: str) -> RecipeError:
         """An error that points to this node's line."""
         return RecipeError(f"{self.place}: {message}")

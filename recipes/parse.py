@@ -21,7 +21,15 @@ _Fields = Mapping[str, Node]
 def parse_recipe(source: str | bytes, name: str = "recipe") -> Recipe:
     """Parse YAML or JSON. `name` is what errors call it."""
     data = source.encode() if isinstance(source, str) else source
-    root = read_document(data, name)
+    return _parse_root(read_document(data, name))
+
+
+def parse_definition(definition: dict[str, Any], name: str) -> Recipe:
+    """The recipe whose `definition` this is, as a manifest holds it."""
+    return _parse_root(Node.of(definition, f"{name}, line 1"))
+
+
+def _parse_root(root: Node) -> Recipe:
     fields = root.mapping("a recipe", _RECIPE_KEYS)
     if "blend" in fields:
         return _parse_blend(fields)

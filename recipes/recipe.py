@@ -1,10 +1,10 @@
 """A recipe as typed values, checked once."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from robobake.recipes.resolvers import Binding
 from robobake.schemas.errors import (
@@ -30,6 +30,11 @@ class Turn(Struct, frozen=True):
     placeholders: tuple[str, ...]  # the bindings that its content names
     place: str  # `file, line N`
 
+    @property
+    def line(self) -> int:
+        """The number in `place`."""
+        return int(self.place.rpartition(" ")[2])
+
 
 class Component(Struct, frozen=True):
     """A message recipe, alone (with no name) or as a branch of a blend."""
@@ -51,6 +56,20 @@ class Recipe(Struct, frozen=True):
     def bindings(self) -> list[Binding]:
         """Those of all the components, in order."""
         return [binding for component in self.components for binding in component.bindings.values()]
+
+    @property
+    def turn_lines(self) -> list[int]:
+        """The line of its file on which each turn stands."""
+        return [turn.line for component in self.components for turn in component.turns]
+
+    def with_turn_lines(self, lines: Sequence[int]) -> "Recipe":
+        """The recipe as if its turns stood on those lines."""
+        remaining = iter(lines)
+        components = []
+        for component in self.components:
+            turns = tuple(structs.replace(turn, place=f"recipe, line {next(remaining)}") for turn in component.turns)
+            components.append(structs.replace(component, turns=turns))
+        return Recipe(tuple(components), self.definition)
 
     def check_styles(self, persistent: Collection[str], events: Collection[str]) -> None:
         """Check the recipe's custom styles against the styles that a dataset stores in each column."""

@@ -103,12 +103,19 @@ class Info(Struct, frozen=True):
         return [name for name, feature in self.features.items() if not feature.is_camera and name not in BOOKKEEPING]
 
 
-class File(Struct, frozen=True):
+class File(Struct, frozen=True, omit_defaults=True):
     """A file in a store. Its `version` changes whenever its content does."""
 
     path: str
     size: int
     version: str
+    # In nanoseconds, or 0 if the store does not say. Neither is part of a source file's identity.
+    modified: int = 0
+    changed: int = 0  # on a disk, also by a rename or a copy; no program can set this one back
+
+    def is_version_of(self, identified: "File") -> bool:
+        """Whether this listed file is still the one that `Store.identify` described, as far as a listing shows."""
+        return self.size == identified.size and identified.version.startswith(self.version)
 
 
 class Clip(Struct, frozen=True):

@@ -48,7 +48,7 @@ class RecipeError(RobobakeError):
 class EpisodeError(RobobakeError):
     """Some episodes' data is wrong, and the others may be sound."""
 
-    fault = "episode"
+    fault: ClassVar[Fault] = "episode"
 
 
 class MissingDataError(EpisodeError):

@@ -11,6 +11,8 @@ MAX_SIDE = 8192
 MAX_WINDOW_STEPS = 4096
 MAX_CAMERA_WINDOW_STEPS = 64
 _OFFSET_LIMIT = 10**6
+PART_SAMPLES = 250_000
+_MAX_PART_SAMPLES = 10_000_000
 _MAX_SHARDS = 1_000_000  # their numbers have six digits
 _MAX_INT64 = 2**63 - 1
 
@@ -65,6 +67,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     stride: Annotated[int, Meta(ge=1, lt=2**31)] = 1
     val: Annotated[float, Meta(gt=0, lt=1)] | None = None
     shards: Annotated[int, Meta(ge=1, le=_MAX_SHARDS)] | None = None
+    part_samples: Annotated[int, Meta(ge=1, le=_MAX_PART_SAMPLES)] = PART_SAMPLES
     seed: Count = 0
     shuffle: bool = True
     align_frames: Literal["time", "position"] = "time"

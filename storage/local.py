@@ -42,7 +42,7 @@ class LocalStore(Store, frozen=True):
         """The version is the time of the last change."""
         with contextlib.suppress(FileNotFoundError), self._explaining_errors(path):
             status = os.stat(self._absolute(path))
-            return File(path, status.st_size, str(status.st_mtime_ns))
+            return File(path, status.st_size, str(status.st_mtime_ns), status.st_mtime_ns, status.st_ctime_ns)
         return None
 
     def identify(self, file: File) -> File:
@@ -52,6 +52,10 @@ class LocalStore(Store, frozen=True):
         tail = self.read(file.path, max(0, file.size - _HASHED_BYTES_AT_EACH_END))
         checksum = xxhash.xxh3_64_hexdigest(head + tail)
         return File(file.path, file.size, f"{file.version}-{checksum}")
+
+    def content_hint(self, identified: File) -> File:
+        """Its size, and the hash of its ends."""
+        return File(identified.path, identified.size, identified.version.rpartition("-")[2])
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         """The file is opened for this read alone."""
@@ -87,6 +91,18 @@ class LocalStore(Store, frozen=True):
                 raise
         return result
 
+    @property
+    def moves_are_free(self) -> bool:
+        """They are renames."""
+        return True
+
+    def move(self, moves: Iterable[tuple[str, str]]) -> None:
+        """Each is atomic."""
+        for source, target in moves:
+            with contextlib.suppress(FileNotFoundError), self._explaining_errors(target):
+                os.makedirs(os.path.dirname(self._absolute(target)), exist_ok=True)
+                os.replace(self._absolute(source), self._absolute(target))
+
     def remove(self, paths: Iterable[str]) -> None:
         """Folders that are left empty go too."""
         for path in paths:
@@ -97,6 +113,7 @@ class LocalStore(Store, frozen=True):
     def remove_folder(self, folder: str) -> None:
         """Whatever cannot be deleted is left, without an error."""
         shutil.rmtree(self._absolute(folder), ignore_errors=True)
+        self._remove_empty_parents(folder)
 
     def free_bytes(self) -> float:
         """The space left on the folder's disk."""

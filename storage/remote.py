@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Any, BinaryIO, TypeVar, cast
 
 import fsspec
@@ -32,6 +33,7 @@ _UPLOAD_BLOCK_BYTES = 16 << 20
 
 # Where the backends' listings keep a file's version, with the best evidence of its content first.
 _VERSION_KEYS = ("ETag", "generation", "etag", "blob_id", "md5Hash", "mtime", "updated", "created")
+_TIME_KEYS = ("LastModified", "mtime", "last_modified", "created")
 
 # Hiding a value of under four characters would garble the words around it.
 _TEXT_OPTION = re.compile(r'"([^"]*)":"([^"]{4,})"')
@@ -161,6 +163,22 @@ class RemoteStore(Store, frozen=True):
 
         return self._with_retries(path, upload)
 
+    def move(self, moves: Iterable[tuple[str, str]]) -> None:
+        """The service copies each file, and then it is deleted."""
+
+        def move_file(paths: tuple[str, str]) -> None:
+            source, target = paths
+
+            def copy(filesystem: FileSystem, full_path: str) -> None:
+                self._forget_listings(filesystem)
+                filesystem.cp_file(full_path, full_path.removesuffix(source) + target)
+
+            with contextlib.suppress(FileNotFoundError):
+                self._with_retries(source, copy)
+                self._with_retries(source, lambda filesystem, full_path: filesystem.rm_file(full_path))
+
+        _in_threads(move_file, moves)
+
     def remove(self, paths: Iterable[str]) -> None:
         """One request for each file, several at a time."""
 
@@ -216,7 +234,15 @@ def _pinned_hub_url(filesystem: FileSystem, root: str) -> str:
 
 
 def _listed_file(path: str, entry: Mapping[str, Any]) -> File:
-    return File(path, int(entry["size"]), _version(entry))
+    written = _time_written(entry)
+    return File(path, int(entry["size"]), _version(entry), modified=written, changed=written)
+
+
+def _time_written(entry: Mapping[str, Any]) -> int:
+    for key in _TIME_KEYS:
+        if isinstance(entry.get(key), datetime):
+            return int(entry[key].timestamp() * 1e9)
+    return 0
 
 
 def _version(entry: Mapping[str, Any]) -> str:

@@ -47,7 +47,11 @@ class Store(Struct, frozen=True):
 
     def identify(self, file: File) -> File:
         """A listed file with the best evidence of its content that is cheap to get."""
-        return file
+        return File(file.path, file.size, file.version)
+
+    def content_hint(self, identified: File) -> File:
+        """What `identify` gave, without whatever changes when the file is only touched."""
+        return identified
 
     def read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         """The bytes from `start` up to `end`; by default, all of them."""
@@ -70,6 +74,15 @@ class Store(Struct, frozen=True):
 
     def create(self, path: str, fill: Callable[[Write], T], scratch: str) -> T:
         """Call `fill`, perhaps more than once. `path` appears when it is whole; `scratch` may hold it until then."""
+        raise NotImplementedError
+
+    @property
+    def moves_are_free(self) -> bool:
+        """Whether moving a file takes no time. In a bucket it is a copy."""
+        return False
+
+    def move(self, moves: Iterable[tuple[str, str]]) -> None:
+        """Give each file its second path, in place of any that has it. One that is missing is no error."""
         raise NotImplementedError
 
     def remove(self, paths: Iterable[str]) -> None:

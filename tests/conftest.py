@@ -4,6 +4,8 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from robobake.jobs.runners.runner import Runner
+from tests.inline import InlineRunner
 from tests.support import DATASETS, build
 
 settings.register_profile(
@@ -18,6 +20,31 @@ def pytest_addoption(parser):
 
 def pytest_ignore_collect(collection_path, config):
     return True if collection_path.name == "slow" and not config.getoption("--all") else None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_beam(request):
+    """In the quick suite the commands run their steps inline. Gives the real methods, for `with_beam`."""
+    real = {name: getattr(Runner, name) for name in ("bake", "inspect")}
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.config.getoption("--all"):
+            for name in real:
+                patch.setattr(Runner, name, staticmethod(getattr(InlineRunner(), name)))
+        yield real
+
+
+@pytest.fixture
+def with_beam(without_beam, monkeypatch):
+    """Runs a test's commands on Beam and the pool of processes, as users do, in the quick suite too."""
+    for name, method in without_beam.items():
+        monkeypatch.setattr(Runner, name, method)
+
+
+@pytest.fixture
+def inline(without_beam, monkeypatch):
+    """Runs a test's commands inline under `--all` too, so that what it patches is what runs."""
+    for name in without_beam:
+        monkeypatch.setattr(Runner, name, staticmethod(getattr(InlineRunner(), name)))
 
 
 @pytest.fixture

@@ -170,6 +170,11 @@ def barcode(picture):
     return index
 
 
+def picture_at(video, time):
+    video.find(time)
+    return video.decode().to_ndarray(format="rgb24")
+
+
 def barcodes(out, member=f"{FRONT}.jpg"):
     return [barcode(pixels(sample[member])) for sample in samples(out)]
 

@@ -1,7 +1,8 @@
-"""What every step of a build knows."""
+"""What every step of a build knows. It is sent with each task, so it holds nothing that grows with the dataset."""
 
-import math
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
+from typing import Literal
 
 import av
 import isal
@@ -12,37 +13,47 @@ import simplejpeg
 from msgspec import Struct, structs
 
 from robobake.recipes import Recipe
-from robobake.schemas.errors import (
-    EnvironmentalError,
-    Problem,
-    RobobakeError,
-)
-from robobake.schemas.manifest import FORMAT_VERSION, digest
-from robobake.schemas.sample import Member, name_members
-from robobake.schemas.settings import Pictures, Settings
+from robobake.schemas.errors import RobobakeError
+from robobake.schemas.hashing import digest
+from robobake.schemas.manifest import FORMAT_VERSION, MANIFEST
+from robobake.schemas.sample import Member, SampleJson, name_members
+from robobake.schemas.settings import Settings
 from robobake.storage import LocalStore, Store
+from robobake.transforms.output.existing import read_existing_build, refuse_foreign_folder
 from robobake.transforms.output.folder import Folder
-from robobake.transforms.output.tar import member_bytes
+from robobake.transforms.output.held_pictures import Place
+from robobake.transforms.output.options import BuildOptions
+from robobake.transforms.output.sizes import SampleSize
+from robobake.transforms.output.state import STATE
+from robobake.transforms.output.switch import finish_interrupted_switch
 from robobake.transforms.source import Dataset, Source
 
 MAX_SAMPLE_BYTES = 512 << 20
 
-# The libraries whose versions decide a build's bytes.
+# The libraries whose versions decide a build's bytes, and those among them that decide a picture's.
 LIBRARIES = {"robobake": version("robobake")} | {
-    it.__name__: it.__version__ for it in (av, isal, msgspec, numpy, PIL, simplejpeg)
+    library.__name__: library.__version__ for library in (av, isal, msgspec, numpy, PIL, simplejpeg)
 }
+CODECS = ("av", "isal", "PIL", "simplejpeg")
+_PICTURE_CODE_VERSION = 1  # rises when `transforms.pictures` turns the same frame into other bytes
+
+# What to do about a build that is there already: refuse to change it, replace it, or rewrite what has changed.
+Mode = Literal["build", "overwrite", "update"]
+EditSamples = Callable[[list[SampleJson]], Iterable[SampleJson]]
 
 
 class Job(Struct, frozen=True):
+    """One run of a recipe over a dataset."""
+
     dataset: Dataset
     recipe: Recipe
     settings: Settings
     members: tuple[Member, ...]
-    out: Folder | None  # None when nothing is to be written
+    metadata: str  # see `Source.metadata_digest`
+    out: Folder | None = None  # None when nothing is to be written
     old: Store | None = None  # an earlier build to take pictures from
-    damaged: dict[int, Problem] = {}  # episodes that an earlier pass could not decode
-    without_statistics: frozenset[str] = frozenset()
-    pool: str | None = None  # the local worker processes, if there are any
+    mode: Mode = "build"
+    edit: EditSamples | None = None
 
     @classmethod
     def create(
@@ -52,68 +63,82 @@ class Job(Struct, frozen=True):
         out: Store | None = None,
         *,
         overwrite: bool = False,
+        update: bool = False,
         old: Store | None = None,
+        edit: EditSamples | None = None,
     ) -> "Job":
-        fingerprint = digest([FORMAT_VERSION, LIBRARIES, recipe.definition, source.settings, source.identity])
-        job = cls(
-            dataset=source.dataset,
-            recipe=recipe,
-            settings=source.settings,
-            members=name_members(source.dataset.features, source.settings),
-            out=Folder(out, fingerprint, overwrite) if out else None,
-            old=old,
-            without_statistics=frozenset(source.dataset.features) - {k for k, v in source.statistics.items() if v},
-        )
-        if sum(job.sample_bytes()) > MAX_SAMPLE_BYTES:
+        """A job that writes to `out`, and reuses the pictures of the build `old`.
+
+        `edit` takes the samples of one episode, and returns those to keep, with their messages as they should be.
+        If an earlier job was stopped while it put its files in place in `out`, that is finished first.
+        """
+        members = name_members(source.dataset.features, source.settings)
+        job = cls(source.dataset, recipe, source.settings, members, source.metadata_digest, old=old, edit=edit)
+        if job.sample_size.total > MAX_SAMPLE_BYTES:
             raise RobobakeError(
                 f"One sample would be larger than the limit of {MAX_SAMPLE_BYTES >> 20} MiB. "
                 "Choose smaller windows or pictures, or fewer --features."
             )
-        return job
+        if out is None:
+            return job
+        job = structs.replace(job, out=_open_folder(out, digest([FORMAT_VERSION, job.options, source.stamp])))
+        if overwrite:
+            return structs.replace(job, mode="overwrite")
+        return structs.replace(job, mode="update") if update else job
 
     @property
     def folder(self) -> Folder:
+        """`out`, for the steps that cannot run without one."""
         assert self.out is not None, "this step needs a job with an output"
         return self.out
 
     @property
     def stores(self) -> list[Store]:
+        """All that the job reads or writes."""
         return [store for store in (self.dataset.store, self.out.store if self.out else None, self.old) if store]
 
     @property
     def is_local(self) -> bool:
         """Whether the dataset and the output are on a disk, where a read costs no request."""
-        return isinstance(self.dataset.store, LocalStore) and (not self.out or isinstance(self.out.store, LocalStore))
+        stores = [self.dataset.store, self.out.store] if self.out else [self.dataset.store]
+        return all(isinstance(store, LocalStore) for store in stores)
 
-    def with_known_damage(self) -> "Job":
-        """The job without the episodes that its passes so far have failed to decode."""
-        damaged = self.folder.damage() if self.settings.skip_bad_episodes else {}
-        return structs.replace(self, damaged=damaged, out=structs.replace(self.folder, attempt=len(damaged)))
+    @property
+    def sample_size(self) -> SampleSize:
+        """An estimate, without the JSON."""
+        return SampleSize.estimate(self.members, self.dataset.features, self.settings)
 
-    def check_no_new_damage(self) -> None:
-        if self.with_known_damage().damaged != self.damaged:
-            raise EnvironmentalError("More episodes are damaged. Run the job again to go on without them.")
+    @property
+    def options(self) -> BuildOptions:
+        """What the job asks for, apart from its dataset."""
+        edited_by = getattr(self.edit, "__qualname__", type(self.edit).__qualname__) if self.edit else None
+        return BuildOptions(self.recipe.definition, self.settings, LIBRARIES, edited_by)
 
-    def sample_bytes(self) -> tuple[int, int]:
-        """An estimate from the metadata alone: a sample's pictures, and the rest of it."""
-        pictures = rest = 0
-        for member in self.members:
-            if member.kind in ("json", "padding"):
-                rest += member_bytes(1)
-                continue
-            feature, window = self.dataset.features[member.feature], self.settings.windows.get(member.feature)
-            if member.is_picture:
-                pixels = math.prod(self.settings.pictures.fit(*feature.size))
-                pictures += member_bytes(600 + int(pixels * _bytes_per_pixel(member, self.settings.pictures)))
-            else:
-                rest += member_bytes(128 + feature.row_bytes * (len(window.offsets) if window else 1))
-        return pictures, rest
+    @property
+    def part_options(self) -> str:
+        """`PartRecord.options`. The settings that only choose a part's episodes and shards are left out."""
+        deciding = structs.replace(
+            self.settings, episodes=None, val=None, shards=None, part_samples=1, skip_bad_episodes=False
+        )
+        return digest([self.recipe.definition, deciding])
+
+    @property
+    def encoding(self) -> str:
+        """`PartRecord.encoding`."""
+        return digest([_PICTURE_CODE_VERSION, [LIBRARIES[name] for name in CODECS], self.settings.pictures])
+
+    def store_at(self, place: Place) -> Store:
+        """Where held pictures are."""
+        if place == "out":
+            return self.folder.store
+        assert self.old is not None
+        return self.old
 
 
-def _bytes_per_pixel(member: Member, pictures: Pictures) -> float:
-    """As measured on footage of robot arms."""
-    if member.kind == "depth":
-        return 0.6
-    if pictures.image_format == "png":
-        return 1.2
-    return 0.67 / math.pow(101 - pictures.quality, 0.6) * (1.3 if pictures.subsampling == "444" else 1)
+def _open_folder(store: Store, request: str) -> Folder:
+    """Make sure that a folder may be built in, and note what it holds."""
+    finish_interrupted_switch(store)
+    state = store.stat(STATE)
+    if state is None and read_existing_build(store) is None:
+        refuse_foreign_folder(store)
+    return Folder(store, request, found=state or store.stat(MANIFEST))

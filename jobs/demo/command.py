@@ -7,13 +7,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from robobake.jobs.build import build, summary
+from robobake.jobs.build import build
 from robobake.jobs.demo import scene
 from robobake.jobs.demo.recording import record
 from robobake.jobs.preview import examples
 from robobake.jobs.runners.runner import Runner
 from robobake.jobs.terminal.printing import say
 from robobake.jobs.terminal.report import describe_sample
+from robobake.jobs.terminal.results import describe_result
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.settings import Settings
 from robobake.storage import open_store
@@ -66,7 +67,7 @@ def _build_shards(dataset: Path, out: Path, workers: int | None) -> None:
     runner = Runner(local_workers=workers)
     result = build(dataset, out, _RECIPE, Settings(name="demo"), overwrite=True, runner=runner)
     seconds = time.monotonic() - started
-    say("\n".join(summary(result, str(out), seconds)))
+    say("\n".join(describe_result(result, str(out), open_store(out), seconds)))
 
 
 def _show_sample(out: Path) -> None:

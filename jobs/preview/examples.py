@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from robobake.loaders.reader import BuildReader
@@ -15,11 +16,14 @@ from robobake.schemas.manifest import Manifest
 from robobake.schemas.sample import Member, SampleJson, nearest_pictures
 from robobake.storage import Store
 from robobake.transforms.job import Job
-from robobake.transforms.output.folder import read_manifest
-from robobake.transforms.render.batches import Example, render_episode
+from robobake.transforms.output.existing import read_finished_manifest
+from robobake.transforms.output.held_pictures import ReusablePictures
+from robobake.transforms.render.batches import render_episode
+from robobake.transforms.render.examples import Example
 from robobake.transforms.render.summary import DatasetSummary, refusal
 from robobake.transforms.shards.samples import make_samples
-from robobake.transforms.source.frames import read_chunks
+from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.rows import read_episodes
 
 
 class IllustratedSample(Struct, frozen=True):
@@ -45,14 +49,17 @@ def from_dataset(job: Job, summary: DatasetSummary) -> Preview:
     for examples in summary.examples.values():
         for example in examples:
             episodes[example.located.episode.index] = example.located
-    chunks = read_chunks(job.dataset, {number: located.pieces for number, located in episodes.items()})
-    outcomes = {number: render_episode(job, located, chunks[number]) for number, located in episodes.items()}
+    open_files = OpenFiles()
+    results = {
+        located.episode.index: render_episode(job, located, frames, open_files)
+        for located, frames in read_episodes(job.dataset, episodes.values(), open_files)
+    }
 
     def make(example: Example) -> IllustratedSample:
-        outcome = outcomes[example.located.episode.index]
-        if isinstance(outcome, list):
-            raise refusal(outcome)
-        made = make_samples(job, outcome.script, slice(example.sample, example.sample + 1), {})
+        result = results[example.located.episode.index]
+        if isinstance(result, list):
+            raise refusal(result)
+        made = make_samples(job, result.rendered, np.array([example.sample]), ReusablePictures(), open_files)
         return _illustrate(job.members, made.bodies[0])
 
     samples = {}
@@ -63,7 +70,7 @@ def from_dataset(job: Job, summary: DatasetSummary) -> Preview:
 
 def from_build(store: Store) -> Preview:
     """Read the samples that the manifest lists as examples."""
-    manifest = read_manifest(store)
+    manifest = read_finished_manifest(store)
     reader = BuildReader(store)
     samples = {}
     try:

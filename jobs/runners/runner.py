@@ -1,43 +1,41 @@
-"""Running a pipeline on the runner that Beam's options name, with robobake's errors instead of Beam's."""
+"""Running a job on the runner that Beam's options name, with robobake's errors instead of Beam's."""
 
-import argparse
 import contextlib
 import logging
-import re
+import pickle
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 
-from msgspec import structs
+import robobake.jobs.runners.quiet_beam  # noqa: F401
 
-from robobake.jobs.arguments import unknown_option
+# isort: split
+import apache_beam as beam
+from apache_beam.metrics import MetricsFilter
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from robobake.jobs.runners.beam_options import placement_of
+from robobake.jobs.runners.failures import own_error, runner_failure
 from robobake.jobs.runners.packaging import write_wheel
-from robobake.schemas.errors import (
-    EnvironmentalError,
-    RobobakeError,
-)
-from robobake.schemas.findings import add
+from robobake.jobs.runners.pool import Pool, available_cores, local_pool
+from robobake.schemas.errors import RobobakeError
 from robobake.storage import Location, is_local
-from robobake.transforms import workers
 from robobake.transforms.job import Job
+from robobake.transforms.pipeline import COUNTERS, Bake, Inspect
+from robobake.transforms.render.summary import DatasetSummary
+from robobake.transforms.source import Source
 
-# Without a handler, Beam's import would install one, and print its warnings about cloud libraries that we do not use.
-logging.getLogger().addHandler(logging.NullHandler())
-
-import apache_beam as beam  # noqa: E402
-from apache_beam.metrics import MetricsFilter  # noqa: E402
-from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser  # noqa: E402
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner  # noqa: E402
-
-from robobake.transforms.pipeline import COUNTERS  # noqa: E402
-
-_LOCAL = ("direct", "switchingdirect", "bundlebaseddirect", "fnapi")
-_LOOPBACK = r"(https?://)?(localhost|127\.[\d.]+|\[::1\])(:\d+)?/?"
+_SECONDS_TO_CANCEL = 1.5
 
 
 class Runner:
+    """By default, a pool of processes on this machine."""
+
     def __init__(
         self,
         beam_options: Sequence[str] = (),
@@ -48,68 +46,68 @@ class Runner:
         own_options: Sequence[str] = (),
     ) -> None:
         """`server_options` are `key=value` pairs that only a job server knows. `own_options` correct misspellings."""
-        given = _parse(beam_options, own_options) if beam_options else {}
+        self._placement = placement_of(beam_options, own_options)
         self._flags = [*beam_options, *(f"--{option}" for option in server_options)]
-        self._name = (given.get("runner") or "direct").rpartition(".")[2].lower().removesuffix("runner")
-        self._workers = local_workers or given.get("direct_num_workers") or workers.available_cores()
-        self._dataflow = self._name.endswith("dataflow")
-        self.only_builds_graph = bool(given.get("dry_run") or given.get("template_location"))
-        if self.only_builds_graph and not self._dataflow:
-            raise RobobakeError(
-                "--dry_run and --template_location are Dataflow's. `robobake check` is the dry run here."
-            )
-        if self._dataflow:  # its log has the job's address in the console, and its workers' failures
-            log = logging.getLogger("apache_beam.runners.dataflow")
-            log.setLevel(logging.INFO)
-            log.addHandler(logging.StreamHandler())
-        embedded_flink = self._name == "flink" and given.get("flink_master") in ("[auto]", "[local]")
-        environment = given.get("environment_type") or (
-            "LOOPBACK" if embedded_flink or self._name == "prism" else "DOCKER"
-        )
-        self._in_this_process = self._name in _LOCAL or (environment == "LOOPBACK" and not self._dataflow)
-        self._needs_wheel = not self._in_this_process and not given.get("sdk_container_image")
-        on_this_machine = embedded_flink or re.fullmatch(_LOOPBACK, given.get("flink_master") or "")
-        beside_this_process = on_this_machine and environment in ("PROCESS", "EXTERNAL")
-        self._sees_this_disk = self._in_this_process or (not self._dataflow and (shared_disk or beside_this_process))
+        self._local_workers = local_workers or self._placement.local_workers
+        self._shared_disk = shared_disk
 
     @property
-    def is_local(self) -> bool:
-        return self._name in _LOCAL
+    def only_builds_graph(self) -> bool:
+        """Whether Dataflow was asked for a template or a dry run."""
+        return self._placement.only_builds_graph
 
     def check_reach(self, **locations: Location | None) -> None:
+        """Refuse a path on this machine's disk if the workers are elsewhere. Each keyword is what to call it."""
+        placement = self._placement
+        if placement.is_on_this_machine or (self._shared_disk and not placement.is_dataflow):
+            return
+        shared = "" if placement.is_dataflow else ", or add --shared-disk if they all mount it at the same path"
         for what, location in locations.items():
-            if location and is_local(location) and not self._sees_this_disk:
-                shared = "" if self._dataflow else ", or add --shared-disk if they all mount it at the same path"
+            if location and is_local(location):
                 raise RobobakeError(
                     f"{what} is {location}, on this machine's disk, which the runner's workers cannot see. "
                     f"Use a gs:// or s3:// address{shared}."
                 )
 
-    def run(self, job: Job, construct: Callable[[Any, Job], object]) -> dict[str, int]:
-        """Run the pipeline that `construct` makes, wait for it, and return its counters."""
+    def bake(self, job: Job, source: Source) -> Counter[str]:
+        """Run a build to its end, and return its counters."""
+        return self._run(job, lambda pool: Bake(job, source, pool))
+
+    def inspect(self, job: Job, source: Source, decode: bool = False) -> DatasetSummary:
+        """Run `Inspect`."""
+        with tempfile.TemporaryDirectory(prefix="robobake-") as scratch:
+            result = Path(scratch, "summary")
+            self._run(job, lambda pool: Inspect(job, source, str(result), decode, pool))
+            summary: DatasetSummary = pickle.loads(result.read_bytes())
+        return summary
+
+    def _run(self, job: Job, transform: Callable[[Pool | None], Any]) -> Counter[str]:
         with contextlib.ExitStack() as stack:
-            if self._in_this_process:
-                job = structs.replace(job, pool=stack.enter_context(workers.local_pool(self._workers)).name)
+            pool = None
+            if self._placement.is_in_this_process:
+                pool = stack.enter_context(local_pool(self._local_workers or available_cores()))
             stack.enter_context(self._own_errors(job))
+            stack.enter_context(_beam_logging(shows_dataflow=self._placement.is_dataflow))
             pipeline = self._pipeline(job, stack)
-            construct(pipeline, job)
-            result = _in_thread(pipeline.run) if self.is_local else pipeline.run()
+            pipeline | transform(pool)
+            result = _in_thread(pipeline.run) if self._placement.is_local else pipeline.run()
             if self.only_builds_graph:
-                return {}
+                return Counter()
             _wait(result)
-            counters: dict[str, int] = {}
+            counters: Counter[str] = Counter()
             for counter in result.metrics().query(MetricsFilter().with_namespace(COUNTERS))["counters"]:
-                add(counters, counter.key.metric.name, counter.result)
-            return counters
+                counters[counter.key.metric.name] += counter.result
+            return +counters
 
     def _pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
-        if self.is_local:
-            local = {"direct_num_workers": 1, "direct_running_mode": "in_memory", "pipeline_type_check": False}
-            return beam.Pipeline(FnApiRunner(), PipelineOptions(self._flags, **local))
+        placement = self._placement
+        if placement.is_local:
+            one_thread = {"direct_num_workers": 1, "direct_running_mode": "in_memory"}
+            return beam.Pipeline(FnApiRunner(), PipelineOptions(self._flags, pipeline_type_check=False, **one_thread))
         flags = list(self._flags)
-        if self._needs_wheel:
-            wheel = write_wheel(stack.enter_context(tempfile.TemporaryDirectory()), job.stores)
-            flags.append(f"--extra_package={wheel}")
+        if not placement.is_in_this_process and not placement.has_own_image:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory())
+            flags.append(f"--extra_package={write_wheel(scratch, job.stores)}")
         # Dataflow would otherwise make its workers import the launcher's script, which they do not have.
         return beam.Pipeline(options=PipelineOptions(flags, save_main_session=False))
 
@@ -118,23 +116,32 @@ class Runner:
         try:
             yield
         except Exception as error:
-            # Whatever the runner, a worker's error comes back as text, with the step's name appended.
-            text = f"{type(error).__name__}: {error}"
-            if isinstance(error, RobobakeError):
-                raise type(error)(str(error).partition(" [while running")[0], error.kind) from None
-            if found := re.findall(r"(?s)RobobakeError: ((?:(?!RobobakeError).)*?) \[while running", text):
-                raise EnvironmentalError(found[-1]) from None
-            if gone := re.search(r"FileNotFoundError: .*?('.*') \[while running", text):
-                way_out = "Make sure that nothing else uses these folders, then run the command again."
-                raise EnvironmentalError(f"{gone[1]} went missing during the build. {way_out}") from None
-            if self.is_local:
+            ours = own_error(error)
+            if ours:
+                raise ours from None
+            if self._placement.is_local:
                 raise
-            for store in job.stores:
-                text = store.redact(text)
-            reason = " ... ".join(
-                dict.fromkeys(line.strip()[:400] for line in (text.splitlines()[0], text.strip().splitlines()[-1]))
-            )
-            raise EnvironmentalError(f"The runner failed: {reason}\nRun the same command to resume.") from error
+            raise runner_failure(error, job.stores) from error
+
+
+@contextlib.contextmanager
+def _beam_logging(shows_dataflow: bool) -> Iterator[None]:
+    """For one run: keep Beam from printing, or configuring the caller's logging. Dataflow's log is worth showing."""
+    placeholder = logging.NullHandler()
+    root = logging.getLogger()
+    root.addHandler(placeholder)
+    dataflow = logging.getLogger("apache_beam.runners.dataflow")
+    level = dataflow.level
+    printer = logging.StreamHandler()
+    if shows_dataflow:  # it has the job's address in the console, and its workers' failures
+        dataflow.setLevel(logging.INFO)
+        dataflow.addHandler(printer)
+    try:
+        yield
+    finally:
+        root.removeHandler(placeholder)
+        dataflow.removeHandler(printer)
+        dataflow.setLevel(level)
 
 
 def _in_thread(function: Callable[[], Any]) -> Any:
@@ -158,20 +165,7 @@ def _wait(result: Any) -> None:
         if hasattr(result, "cancel"):
             canceller = threading.Thread(target=result.cancel, daemon=True)
             canceller.start()
-            canceller.join(1.5)
+            canceller.join(_SECONDS_TO_CANCEL)
         raise
     if state not in (None, "DONE"):
         raise RuntimeError(f"the job ended as {state}")
-
-
-def _parse(flags: Sequence[str], own_options: Sequence[str]) -> dict[str, Any]:
-    """Beam would ignore a misspelt option, so its parser is asked here for what it does not know."""
-    parser = _BeamArgumentParser(
-        prog="robobake build", usage=argparse.SUPPRESS, allow_abbrev=False, conflict_handler="resolve"
-    )
-    for kind in PipelineOptions.__subclasses__():
-        kind._add_argparse_args(parser)
-    given, unknown = parser.parse_known_args(flags)
-    if unknown:
-        raise RobobakeError(unknown_option(unknown[0], [*own_options, *re.findall(r"--[\w-]+", parser.format_help())]))
-    return dict(vars(given))

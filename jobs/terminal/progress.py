@@ -10,14 +10,22 @@ from tqdm import tqdm
 
 from robobake.schemas.errors import RobobakeError
 from robobake.transforms.output.folder import Folder
-from robobake.transforms.shards.planning import read_progress
+from robobake.transforms.shards.progress import Progress, read_progress
 
-_FORMAT = "{desc} {percentage:3.0f}% {bar} {n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left"
-_LINE_EVERY = 10.0
+_BAR_FORMAT = "{desc} {percentage:3.0f}% {bar} {n:,}/{total:,}, {rate_noinv_fmt}, {remaining} left"
+_LOG_FORMAT = _BAR_FORMAT.replace("{bar} ", "")
+_CLEAR_LINE = "\r\x1b[K"
+_WIDTH = 79
+_SECONDS_BETWEEN_BARS = 0.2
+_SECONDS_BETWEEN_REQUESTS = 2.0
+_SECONDS_BETWEEN_LINES = 10.0
+_SHARE_OF_TIME_LISTING = 0.02  # listing a large build is not free
+_SECONDS_TO_STOP = 0.5
 
 
 @contextlib.contextmanager
 def showing_progress(folder: Folder, local: bool) -> Iterator[None]:
+    """Watch the staging folder from a thread, for as long as the block lasts."""
     stop = threading.Event()
     thread = threading.Thread(target=_watch, args=(folder, local, stop), daemon=True)
     thread.start()
@@ -25,34 +33,52 @@ def showing_progress(folder: Folder, local: bool) -> Iterator[None]:
         yield
     finally:
         stop.set()
-        thread.join(0.5)
+        thread.join(_SECONDS_TO_STOP)
+
+
+class _Meter:
+    """Words the progress, with a rate that leaves out what earlier runs did."""
+
+    def __init__(self, bar_format: str) -> None:
+        self._format = bar_format
+        self._began = time.monotonic()
+        self._first_seen: dict[str, tuple[float, int]] = {}  # for each stage: when, and how far it was
+
+    def line(self, progress: Progress | None) -> str:
+        if progress is None:
+            return f"Rendering and checking, {tqdm.format_interval(time.monotonic() - self._began)}"
+        if progress.encoded < progress.samples:
+            return self._meter("Encoding", " samples", progress.encoded, progress.samples)
+        if progress.shards:
+            return self._meter("Writing", " shards", progress.written, progress.shards)
+        return "Publishing"
+
+    def _meter(self, stage: str, unit: str, done: int, total: int) -> str:
+        now = time.monotonic()
+        since, initial = self._first_seen.setdefault(stage, (now, done))
+        elapsed = now - since
+        return tqdm.format_meter(
+            done, total, elapsed, _WIDTH, stage, unit=unit, bar_format=self._format, initial=initial
+        )
 
 
 def _watch(folder: Folder, local: bool, stop: threading.Event) -> None:
-    terminal = sys.stderr.isatty()
-    pause = shortest = 0.2 if local and terminal else 2.0
-    began = logged = time.monotonic()
-    firsts: dict[str, tuple[float, int]] = {}  # when each stage was first seen, and how far it was
+    is_terminal = sys.stderr.isatty()
+    meter = _Meter(_BAR_FORMAT if is_terminal else _LOG_FORMAT)
+    shortest_pause = _SECONDS_BETWEEN_BARS if local else _SECONDS_BETWEEN_REQUESTS
+    if not is_terminal:
+        shortest_pause = _SECONDS_BETWEEN_LINES
+    pause = shortest_pause
     while not stop.wait(pause):
-        now = time.monotonic()
+        asked = time.monotonic()
         try:
-            progress = read_progress(folder)
+            line = meter.line(read_progress(folder))
         except RobobakeError:  # the build itself will say what is wrong with the store
             continue
-        pause = max(shortest, 50 * (time.monotonic() - now))  # listing a large build is not free
-        if progress is None:
-            line = f"Rendering and checking, {tqdm.format_interval(now - began)}"
+        pause = max(shortest_pause, (time.monotonic() - asked) / _SHARE_OF_TIME_LISTING)
+        if is_terminal:
+            print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
         else:
-            encoding = progress.encoded < progress.samples
-            stage, unit = ("Encoding", " samples") if encoding else ("Writing", " shards")
-            done, total = (progress.encoded, progress.samples) if encoding else (progress.written, progress.shards)
-            since, before = firsts.setdefault(stage, (now, done))
-            shape = _FORMAT if terminal else _FORMAT.replace("{bar} ", "")
-            line = tqdm.format_meter(done, total, now - since, 79, stage, unit=unit, bar_format=shape, initial=before)
-        if terminal:
-            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)
-        elif now - logged >= _LINE_EVERY:
-            logged = now
             print(line, file=sys.stderr)
-    if terminal:
-        print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    if is_terminal:
+        print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)

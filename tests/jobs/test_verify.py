@@ -72,7 +72,7 @@ def test_deleting_a_damaged_shard_and_building_again_mends_it(built, clean):
 
 
 def test_a_newer_format_is_refused_by_name(built):
-    newer = manifest(built) | {"format_version": 2}
+    newer = manifest(built) | {"format_version": 3}
     (built / "manifest.json").write_text(json.dumps(newer))
     assert "Upgrade robobake" in run("verify", built).err
 

@@ -10,6 +10,7 @@ import yaml
 from robobake.schemas.manifest import Manifest, Origin
 from robobake.schemas.sample import Member, SampleJson
 
+_FRONT_MATTER = re.compile(rb"(?s)(\xef\xbb\xbf)?---\r?\n(?P<yaml>.*?\n)---")
 _TAGS = ("robotics", "webdataset", "robobake")
 _WEBDATASET_COLUMNS = ("__key__", "__url__")
 _MARKDOWN_SYMBOL = r"([\\`*_\[\]|!~$:@])"
@@ -57,6 +58,23 @@ def card_text(manifest: Manifest) -> str:
         "\n".join(_mix_table(manifest)),
     ]
     return "\n\n".join(paragraphs) + "\n"
+
+
+def with_new_header(edited: bytes, earlier: Manifest, manifest: Manifest) -> bytes:
+    """A card that the user has edited, with those entries of its front matter replaced that would now mislead."""
+    before = card_header(earlier)
+    outdated = {key: value for key, value in card_header(manifest).items() if value != before[key]}
+    front_matter = _FRONT_MATTER.match(edited)
+    if not outdated or not front_matter:
+        return edited
+    try:
+        header = yaml.safe_load(front_matter["yaml"])
+    except yaml.YAMLError:
+        return edited
+    if not isinstance(header, dict):
+        return edited
+    renewed = yaml.safe_dump(header | outdated, sort_keys=False, allow_unicode=True).encode()
+    return edited[: front_matter.start("yaml")] + renewed + edited[front_matter.end("yaml") :]
 
 
 def _member_type(manifest: Manifest, member: Member) -> dict[str, Any]:

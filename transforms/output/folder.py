@@ -1,148 +1,127 @@
-"""The output folder: who may write there, and where a build keeps its unfinished work."""
+"""The output folder as one job sees it: where it keeps unfinished work, and whether it may still write there.
 
-import re
+    .robobake-staging/
+        claim           which build is being made
+        switch          the plan for putting it in place, once all its files are ready
+        damaged/        episodes that could not be decoded
+        parts/NAME/     one part's encoded samples, and then its shards; kept from one run to the next
+        runs/ID/        rendered episodes, and other files that only one run needs
+
+A part's name is a digest of all that decides its files. So a task that runs twice, or late, or in another job, can
+only write the same bytes again. No step but the switch touches a file outside this folder.
+"""
+
+import uuid
 from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import (
-    EnvironmentalError,
-    Problem,
-    RobobakeError,
-)
-from robobake.schemas.manifest import MANIFEST, Manifest, parse_manifest
-from robobake.storage.store import Store, Write
+from robobake.schemas.errors import EnvironmentalError
+from robobake.schemas.hashing import checksum_of
+from robobake.schemas.manifest import MANIFEST, ListedFile
+from robobake.schemas.packing import pack, unpack
+from robobake.storage import Store, Write
+from robobake.transforms.output.options import BuildOptions
+from robobake.transforms.output.state import STATE, Damage, read_state
 
 T = TypeVar("T")
 
 STAGING = ".robobake-staging"
-CATALOGUE = ".robobake-pictures"
-_OWNER = f"{STAGING}/owner"
-_PUBLISHED = re.compile(
-    rf"manifest\.json|README\.md|[\w-]+\.wids\.json|\.nv-meta/(\.info\.json|split\.yaml|dataset\.yaml)"
-    rf"|[\w-]+/shard-\d{{6}}\.tar(\.idx)?|{re.escape(CATALOGUE)}/[\w-]+/shard-\d{{6}}\.tar\.npy"
-)
+CLAIM = f"{STAGING}/claim"
+SWITCH = f"{STAGING}/switch"
+STAGED_PARTS = f"{STAGING}/parts"
+RUNS = f"{STAGING}/runs"
+_DAMAGED = f"{STAGING}/damaged"
 
 
-def read_manifest(store: Store) -> Manifest:
-    if (data := store.read_if_present(MANIFEST)) is None:
-        state = "holds an unfinished build. Run its command again" if store.list(STAGING) else f"has no {MANIFEST}"
-        raise RobobakeError(f"{store} is not a finished build: it {state}.")
-    return parse_manifest(data, store.show(MANIFEST))
+class Claim(Struct, frozen=True):
+    """The build that the staged work is for."""
+
+    request: str
+    options: BuildOptions
+    rows: str  # a digest of its episodes' rows
+    is_given_up: bool = False  # it cannot finish as it is, so any other may take its work over
+
+
+class _Request(Struct):
+    request: str
+
+
+def read_record(store: Store, path: str, shape: type[T]) -> T | None:
+    """A small staged file. One that is missing or damaged is None, and is made again."""
+    try:
+        return unpack(store.read(path), shape)
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 class Folder(Struct, frozen=True):
+    """`OUT`, for one run of one job."""
+
     store: Store
-    fingerprint: str
-    overwrite: bool = False
-    attempt: int = 0  # the number of episodes found damaged so far; each new one moves every sample
+    request: str  # a digest of the recipe, settings and source files: what the job was asked for
+    found: File | None = None  # the state, or else the manifest, of the build that was there when the job began
+    run: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
 
-    @property
-    def staging(self) -> str:
-        return f"{STAGING}/{self.fingerprint}"
-
-    @property
-    def work(self) -> str:
-        """Staged files that hold samples at their positions."""
-        return f"{self.staging}/work-{self.attempt}"
+    def in_run(self, name: str) -> str:
+        """The path of a file that only this run needs."""
+        return f"{RUNS}/{self.run}/{name}"
 
     def create(self, path: str, fill: Callable[[Write], T]) -> T:
-        return self.store.create(path, fill, f"{self.staging}/partial")
+        """Write a file, which gets its name only when it is whole."""
+        return self.store.create(path, fill, self.in_run("partial"))
 
-    def write(self, path: str, data: bytes) -> None:
+    def write(self, path: str, data: bytes) -> ListedFile:
+        """The same, for bytes that are at hand."""
         self.create(path, lambda write: write(data))
+        return ListedFile(path, len(data), checksum_of(data))
 
-    def inspect(self) -> Manifest | None:
-        """Refuse a folder that is not this build's to write. Return its manifest if the work is already done."""
-        files = self.store.list()
-        manifest = self._manifest(files)
-        ours = manifest is not None or any(path.startswith(f"{STAGING}/") for path in files)
-        for path in sorted(files):
-            own = path.startswith(f"{STAGING}/") or (ours and _PUBLISHED.fullmatch(path))
-            if not own and not path.endswith(".DS_Store"):
-                raise RobobakeError(
-                    f"{self.store} holds files that robobake did not write, such as {path}. "
-                    "Choose a new or empty folder."
-                )
-        holder = manifest.fingerprint if manifest else self._owner()
-        if holder not in (None, self.fingerprint) and not self.overwrite:
-            raise RobobakeError(
-                f"{self.store} holds a different build: its recipe, settings, source files or library versions differ. "
-                "Choose another folder, or replace it with --overwrite."
-            )
-        if manifest and holder == self.fingerprint:
-            sizes = {path: file.size for path, file in files.items()}
-            if all(sizes.get(shard.path) == shard.size and shard.index_path in sizes for shard in manifest.shards):
-                return manifest
-        return None
+    def write_record(self, path: str, record: object) -> None:
+        """Write what `read_record` reads."""
+        self.write(path, pack(record))
 
-    def claim(self, needed_bytes: int) -> None:
-        """Take the folder over, keeping whatever an interrupted run of the same build has finished."""
-        self.inspect()
-        files = self.store.list()
-        if needed_bytes > (room := self.store.free_bytes() + sum(file.size for file in files.values())):
-            raise EnvironmentalError(
-                f"This build needs at least {needed_bytes / 1e6:,.0f} MB while it runs, and {self.store} has room for "
-                f"{room / 1e6:,.0f} MB. Free some space, or make it smaller with --max-side, --stride or --quality."
-            )
-        self.store.remove([MANIFEST] if MANIFEST in files else [])
-        if self._owner() != self.fingerprint:
-            self.store.remove(path for path in files if _PUBLISHED.fullmatch(path) and path != MANIFEST)
-            self.write(_OWNER, self.fingerprint.encode())
-        current = (f"{self.work}/", *(f"{self.staging}/{part}/" for part in ("scripts", "damaged", "partial")), _OWNER)
-        self.store.remove(path for path in files if path.startswith(f"{STAGING}/") and not path.startswith(current))
+    def end_run(self) -> None:
+        """Remove the files that no later run can use."""
+        self.store.remove_folder(f"{RUNS}/{self.run}")
 
-    @property
-    def is_claimed(self) -> bool:
-        return self._owner() == self.fingerprint
+    def read_claim(self) -> Claim | None:
+        """None if no build is under way."""
+        return read_record(self.store, CLAIM, Claim)
 
     def check_claim(self) -> None:
-        if not self.is_claimed:
-            raise EnvironmentalError(f"Another build has taken over {self.store}, so this one has stopped.")
+        """Object stores have no locks, so the newest claim wins, and the others stop here."""
+        claim = self.read_claim()
+        if claim is None or claim.request != self.request:
+            raise self.taken_over()
 
-    def confirm_write(self, path: str) -> None:
-        """Object stores have no locks. If a write has landed in another build, that build is no longer whole."""
-        if not self.is_claimed:
-            holder = self._manifest(self.store.list())
-            if holder and holder.fingerprint == self.fingerprint and path != MANIFEST:
-                return  # a runner's spare copy of a task, which wrote the same bytes
-            self.store.remove([MANIFEST])
-            self.check_claim()
+    def taken_over(self) -> EnvironmentalError:
+        """The error of a job that has lost the folder."""
+        return EnvironmentalError(f"Another build has taken over {self.store}, so this one has stopped.")
 
-    def remove_published(self, keep: set[str]) -> None:
-        self.store.remove(path for path in self.store.list() if _PUBLISHED.fullmatch(path) and path not in keep)
+    def give_up_claim(self) -> None:
+        """Keep the staged work, and let a corrected command go on from it without --overwrite."""
+        claim = self.read_claim()
+        if claim and claim.request == self.request:
+            self.write_record(CLAIM, structs.replace(claim, is_given_up=True))
 
-    def discard(self) -> None:
-        """Remove all that this build wrote, since it can never finish."""
-        claimed = self.is_claimed
-        if claimed:
-            self.remove_published(set())
-        self.store.remove_folder(self.staging)
-        if claimed or not self.store.list(STAGING):
-            self.store.remove_folder(STAGING)
+    def is_settled(self) -> bool:
+        """Whether a twin of this job or task has got as far as the switch, which leaves nothing to do."""
+        switch = read_record(self.store, SWITCH, _Request)
+        if switch and switch.request == self.request:
+            return True
+        if self.store.stat(STATE) in (None, self.found):
+            return False
+        state = read_state(self.store)
+        return state is not None and state.request == self.request and self.store.stat(MANIFEST) is not None
 
-    def note_damage(self, problem: Problem) -> None:
-        self.write(f"{self.staging}/damaged/{problem.episode}", msgspec.json.encode(problem))
+    def note_damage(self, damage: Damage, first_sample: int) -> None:
+        """Remember it for later passes and runs. Several tasks may find it, each from its own first sample."""
+        self.write_record(f"{_DAMAGED}/{damage.problem.episode}-{first_sample:09d}", damage)
 
-    def damage(self) -> dict[int, Problem]:
-        paths = self.store.list(f"{self.staging}/damaged")
-        return {
-            int(path.rpartition("/")[2]): msgspec.json.decode(self.store.read(path), type=Problem) for path in paths
-        }
-
-    def _owner(self) -> str | None:
-        owner = self.store.read_if_present(_OWNER)
-        return owner.decode() if owner else None
-
-    def _manifest(self, files: dict[str, File]) -> Manifest | None:
-        if MANIFEST not in files:
-            return None
-        try:
-            return read_manifest(self.store)
-        except RobobakeError as error:
-            if isinstance(error, EnvironmentalError):
-                raise
-            raise RobobakeError(f"{error} Choose a new or empty folder.") from None
+    def noted_damage(self) -> list[Damage]:
+        """All that `note_damage` was told since a build was last published here."""
+        notes = [read_record(self.store, path, Damage) for path in sorted(self.store.list(_DAMAGED))]
+        return [damage for damage in notes if damage]

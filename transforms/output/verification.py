@@ -1,69 +1,153 @@
-"""Checking shards against their manifest."""
+"""Checking a build's files against its manifest."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec import Struct
 
-from robobake.schemas.manifest import Checksum, Manifest, Shard
+from robobake.schemas.hashing import Checksum, checksum_of, hash63
+from robobake.schemas.manifest import MANIFEST, ListedFile, Manifest, Shard
 from robobake.schemas.shard import BLOCK, END, parse_header
+from robobake.schemas.table import parse_table
 from robobake.storage import Store
-from robobake.transforms.output.catalogue import hash63
+from robobake.transforms.output.companions import broken_companions
+from robobake.transforms.output.integrity import has_checksum, read_in_chunks
+from robobake.transforms.output.state import STATE, read_state
 from robobake.transforms.output.tar import member_bytes
 from robobake.transforms.source.columns import Integers
 
-_BYTES_AT_ONCE = 16 << 20
 
-
-def verify_shard(store: Store, shard: Shard, suffixes: list[str]) -> tuple[list[str], Integers]:
+class ShardReport(Struct, frozen=True):
     """What is wrong with a shard, and the hashes of its keys."""
-    nothing = np.zeros(0, np.int64)
-    if (file := store.stat(shard.path)) is None:
-        return [f"{shard.path} is missing."], nothing
-    if file.size != shard.size:
-        state = "cut short" if file.size < shard.size else "too long"
-        return [f"{shard.path} is {state}: its size is {file.size:,} bytes, not {shard.size:,}."], nothing
-    checksum, starts, keys, fault = Checksum(), [], [], None
-    endings = [f".{suffix}".encode() for suffix in suffixes]
-    position, members, key = 0, 0, b""
-    for first in range(0, shard.size, _BYTES_AT_ONCE):
-        checksum.update(data := store.read(shard.path, first, min(first + _BYTES_AT_ONCE, shard.size)))
-        while not fault and position < min(first + len(data), shard.size - len(END)):
+
+    faults: list[str]
+    keys: Integers
+
+
+class _TarWalk:
+    """Follows a shard's headers as its bytes go by, and checks that each sample has its members."""
+
+    def __init__(self, shard: Shard, suffixes: list[str]) -> None:
+        self.fault: str | None = None
+        self.sample_starts: list[int] = []
+        self.keys: list[int] = []
+        self.members = 0
+        self.position = 0
+        self._suffixes = suffixes
+        self._endings = [f".{suffix}".encode() for suffix in suffixes]
+        self._end = shard.size - len(END)
+        self._key = b""
+
+    def follow(self, data: bytes, offset: int) -> None:
+        """Take the bytes from `offset`, which must be a multiple of the block size."""
+        while not self.fault and self.position < min(offset + len(data), self._end):
+            start = self.position - offset
             try:
-                name, size = parse_header(data[position - first : position - first + BLOCK])
+                name, size = parse_header(data[start : start + BLOCK])
             except ValueError:
-                name, size = b"", 0
-            if not (place := members % len(endings)):
-                key = name.partition(b".")[0]
-                starts.append(position)
-                keys.append(hash63(key))
-            if name != key + endings[place]:
-                fault = f"has no {suffixes[place]} member at byte {position:,}, where one should be."
-            position, members = position + member_bytes(size), members + 1
-    faults = [fault] if fault else []
+                name = b""
+                size = 0
+            place = self.members % len(self._endings)
+            if place == 0:
+                self._key = name.partition(b".")[0]
+                self.sample_starts.append(self.position)
+                self.keys.append(hash63(self._key))
+            if name != self._key + self._endings[place]:
+                self.fault = f"has no {self._suffixes[place]} member at byte {self.position:,}, where one should be."
+            self.position += member_bytes(size)
+            self.members += 1
+
+
+def verify_shard(store: Store, shard: Shard, suffixes: list[str]) -> ShardReport:
+    """Check a tar, its index and its table."""
+    tar, _, *table = shard.files
+    faults = [fault for listed in table for fault in verify_file(store, listed)]
+    size_fault = _size_fault(store, tar)
+    if size_fault:
+        return ShardReport([size_fault, *faults], np.zeros(0, np.int64))
+
+    checksum = Checksum()
+    walk = _TarWalk(shard, suffixes)
+    offset = 0
+    for data in read_in_chunks(store, tar):
+        checksum.update(data)
+        walk.follow(data, offset)
+        offset += len(data)
+
+    tar_faults = []
     if checksum.hexdigest() != shard.checksum:
-        faults.insert(0, "is damaged: its checksum differs from the manifest's.")
-    if not fault and members != shard.samples * len(endings):
-        faults.append(f"has a count of {members / len(endings):g} samples, not {shard.samples}.")
-    lines = [f"{shard.path} {text}" for text in faults]
-    if not faults and store.read_if_present(shard.index_path) != np.array([*starts, position], "<u8").tobytes():
-        lines.append(f"{shard.index_path} is missing or wrong.")
-    return lines, np.array(keys, np.int64)
+        tar_faults.append(f"is damaged: its checksum differs from the manifest's.{_first_damaged_sample(store, shard)}")
+    if walk.fault:
+        tar_faults.append(walk.fault)
+    elif walk.members != shard.samples * len(suffixes):
+        tar_faults.append(f"has a count of {walk.members / len(suffixes):g} samples, not {shard.samples}.")
+    index = np.array([*walk.sample_starts, walk.position], "<u8").tobytes()
+    if not tar_faults and store.read_if_present(shard.index_path) != index:
+        faults.append(f"{shard.index_path} is missing or wrong.")
+    return ShardReport([*(f"{shard.path} {fault}" for fault in tar_faults), *faults], np.array(walk.keys, np.int64))
+
+
+def verify_file(store: Store, listed: ListedFile) -> list[str]:
+    """What is wrong with a file that only has to match its checksum."""
+    size_fault = _size_fault(store, listed)
+    if size_fault:
+        return [size_fault]
+    if not has_checksum(store, listed):
+        return [f"{listed.path} is damaged: its checksum differs from the manifest's."]
+    return []
 
 
 def check_listing(store: Store, manifest: Manifest) -> Iterator[str]:
+    """What is wrong with the manifest itself, with the small files beside it, and with the folders' listings."""
     listed = {shard.path for shard in manifest.shards}
     for name, split in manifest.splits.items():
-        if (samples := sum(shard.samples for shard in split.shards)) != split.samples:
-            yield f"manifest.json lists shards of {samples:,} samples for {name}, which should have {split.samples:,}."
-        strays = sorted(path for path in store.list(name) if path.endswith(".tar") and path not in listed)
-        yield from (
-            f"{path} is not in the manifest, but readers that list the folder would take it." for path in strays
-        )
+        samples = sum(shard.samples for shard in split.shards)
+        if samples != split.samples:
+            yield f"{MANIFEST} lists shards of {samples:,} samples for {name}, which should have {split.samples:,}."
+        for path in sorted(store.list(name)):
+            if path.endswith(".tar") and path not in listed:
+                yield f"{path} is not in the manifest, but readers that list the folder would take it."
+    if manifest.format_version == 1:
+        return
+    state = read_state(store)
+    if state is None:
+        yield f"{STATE} is missing or damaged."
+    elif state.manifest != store.read(MANIFEST):
+        yield f"{MANIFEST} is damaged: it differs from the one that the build wrote."
+        return
+    for path in broken_companions(store, manifest):
+        yield f"{path} is missing or damaged."
 
 
 def repeated_keys(shards: Sequence[Shard], keys: Sequence[Integers]) -> Iterator[str]:
+    """A line for each shard that has a key that stands more than once in the build."""
     ordered = np.sort(np.concatenate([np.zeros(0, np.int64), *keys]))
-    if len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
-        for shard, own in zip(shards, keys):
-            if count := int(np.isin(own, repeats).sum()):
-                yield f"{shard.path} has {count:,} repeated keys."
+    repeats = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(repeats):
+        return
+    for shard, shard_keys in zip(shards, keys):
+        count = int(np.isin(shard_keys, repeats).sum())
+        if count:
+            yield f"{shard.path} has {count:,} repeated keys."
+
+
+def _size_fault(store: Store, listed: ListedFile) -> str | None:
+    file = store.stat(listed.path)
+    if file is None:
+        return f"{listed.path} is missing."
+    if file.size != listed.size:
+        state = "cut short" if file.size < listed.size else "too long"
+        return f"{listed.path} is {state}: its size is {file.size:,} bytes, not {listed.size:,}."
+    return None
+
+
+def _first_damaged_sample(store: Store, shard: Shard) -> str:
+    """A sentence that names it, if the shard has a sound table."""
+    data = store.read_if_present(shard.table_path)
+    if data is None or checksum_of(data) != shard.table_checksum:
+        return ""
+    samples = parse_table(data)[["offset", "size", "episode", "frame", "checksum"]]
+    for offset, size, episode, frame, checksum in samples.tolist():
+        if hash63(store.read(shard.path, offset, offset + size)) != checksum:
+            return f" The first damaged sample is episode {episode}, frame {frame}."
+    return ""

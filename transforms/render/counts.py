@@ -1,17 +1,14 @@
 """What an episode holds, counted and laid out in time, and how much of it the samples use."""
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, compress
 
 from robobake.recipes import Rendering
-from robobake.schemas.findings import Counts, Entry, Timeline, add
+from robobake.schemas.findings import Counts, add
 from robobake.schemas.grounding import marks_in
 from robobake.schemas.language import CAMERA_STYLES, Row
 from robobake.transforms.source.frames import Frames, distinct
-
-_MAX_ENTRIES = 400  # of a timeline
-_MAX_ENTRY_TEXT = 300
 
 
 def event_kind(row: Row) -> str:
@@ -70,8 +67,7 @@ def _count_rendering(counts: Counts, rendering: Rendering, samples: int) -> None
     elif rendering.branch is not None:
         add(counts.branches, rendering.branch, samples)
     for turn in rendering.empty_targets:
-        line_number = turn.place.rpartition(" ")[2]
-        add(counts.empty_targets, f"the {turn.role} turn at line {line_number}", samples)
+        add(counts.empty_targets, f"the {turn.role} turn at line {turn.line}", samples)
     if _has_absolute_coordinates(rendering):
         counts.absolute_coordinates += samples
 
@@ -95,32 +91,3 @@ def _events_used(frames: Frames, rows: Sequence[int], renderings: Sequence[Rende
         for kind in kinds_shown:
             used[kind] += 1
     return dict(used)
-
-
-def timeline(episode: int, task: str, frames: Frames, shown: Container[Row] | None) -> Timeline:
-    """An episode's annotations in time; with `shown`, only those. A crowded timeline ends early."""
-    entries = [*_lasting_entries(frames, shown), *_event_entries(frames, shown)]
-    entries.sort(key=lambda entry: entry.time)
-    if len(entries) > _MAX_ENTRIES:
-        first_left_out = entries[_MAX_ENTRIES]
-        return Timeline(episode, task, first_left_out.time, entries[:_MAX_ENTRIES])
-    return Timeline(episode, task, float(frames.timestamp[-1]), entries)
-
-
-def _lasting_entries(frames: Frames, shown: Container[Row] | None) -> Iterator[Entry]:
-    row_lists = distinct(frames.persistent).values()
-    for row in dict.fromkeys(chain.from_iterable(row_lists)):  # each row once, in order
-        if row.style != "task_aug" and (shown is None or row in shown):
-            yield _entry(row, row.timestamp, lasting=True)
-
-
-def _event_entries(frames: Frames, shown: Container[Row] | None) -> Iterator[Entry]:
-    for time, events in zip(frames.timestamp.tolist(), frames.events):
-        for row in events:
-            if shown is None or row in shown:
-                yield _entry(row, time, lasting=False)
-
-
-def _entry(row: Row, time: float, lasting: bool) -> Entry:
-    text = row.content or " ".join(row.tool_calls)
-    return Entry(time, event_kind(row), text[:_MAX_ENTRY_TEXT], lasting)

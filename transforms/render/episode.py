@@ -1,23 +1,32 @@
-"""An episode after rendering: all that its samples need but the pixels, staged for the encoding step."""
+"""An episode after rendering: all that its samples need but the pixels, and how it is staged for the later steps."""
 
-from collections.abc import Iterable
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
-import msgspec
 import numpy as np
 from msgspec import Struct
 
-from robobake.schemas.dataset import Clip
-from robobake.transforms.output.catalogue import ReusablePictures, hash63
+from robobake.schemas.findings import Counts
+from robobake.schemas.hashing import hash63
+from robobake.schemas.packing import Array, pack, unpack
+from robobake.schemas.part import Contents
+from robobake.storage import LocalStore, Store
 from robobake.transforms.output.folder import Folder
-from robobake.transforms.source.locate import RowGroupRef
+from robobake.transforms.output.held_pictures import Place
+from robobake.transforms.output.state import Damage
+from robobake.transforms.source.cameras import PictureSources
 
-Array = np.ndarray[Any, Any]
+# Bytes between two wanted episodes that are cheaper to read than to skip, on a disk and in a store.
+_LOCAL_GAP = 1 << 14
+_REMOTE_GAP = 1 << 20
 
 
 class RenderedEpisode(Struct, frozen=True):
+    """Text and arrays that are ready to be cut into samples."""
+
     episode: int
+    counts: Counts
     # One entry for each sample:
     rows: Array
     conversation: Array
@@ -29,41 +38,72 @@ class RenderedEpisode(Struct, frozen=True):
     timestamp: Array
     arrays: dict[str, Array]
     texts: dict[str, list[Any]]
-    video_times: dict[str, Array]
-    piece: Array
-    row_in_piece: Array
-    # Where pictures come from:
-    clips: dict[str, Clip]
-    pieces: list[RowGroupRef]
-    known: list[ReusablePictures]
+    pictures: PictureSources
 
-    def dumps(self) -> bytes:
-        return msgspec.msgpack.encode(self, enc_hook=lambda it: (it.dtype.str, it.shape, it.tobytes()))
-
-    @classmethod
-    def loads(cls, data: bytes) -> "RenderedEpisode":
-        return msgspec.msgpack.decode(data, type=cls, dec_hook=lambda _, it: np.frombuffer(it[2], it[0]).reshape(it[1]))
+    def rows_at(self, rows: Array, offset: int | None) -> Array:
+        """The rows whose pictures the samples on `rows` show at one offset of a window."""
+        return (rows + (offset or 0)).clip(0, len(self.index) - 1)
 
 
-class StagedEpisode(Struct, frozen=True):
-    episode: int
-    split: str
-    samples: int
+class StagedRange(Struct, frozen=True, gc=False):
+    """Where a `RenderedEpisode` is staged."""
+
     path: str
     start: int
     end: int
 
 
-def main_split(scripts: Iterable[StagedEpisode]) -> str:
-    """The split that `--shards` is about."""
-    return min((script.split for script in scripts), key=lambda name: (name != "train", name))
+class Namesake(Struct, frozen=True, gc=False):
+    """An episode of an earlier build that shows the same pictures, under the same number or another."""
+
+    place: Place
+    episode: int
+    is_same_source: bool  # its files have not been touched since, so they need not be read to tell
 
 
-def stage_scripts(folder: Folder | None, scripts: list[tuple[str, RenderedEpisode]]) -> list[StagedEpisode]:
-    """Write a batch's scripts, each given with its split, as one file. Without a folder, only describe them."""
-    dumps = [script.dumps() if folder else b"" for _, script in scripts]
-    data, path = b"".join(dumps), ""
-    if folder and data:
-        folder.write(path := f"{folder.staging}/scripts/{hash63(data):016x}", data)
-    spans = pairwise(accumulate(map(len, dumps), initial=0))
-    return [StagedEpisode(it.episode, split, len(it.rows), path, *span) for (split, it), span in zip(scripts, spans)]
+class EpisodeSummary(Struct, frozen=True, gc=False):
+    """The few facts about an episode that travel on through Beam, and from which a build is planned."""
+
+    index: int
+    split: str
+    frames: int
+    samples: int
+    json_bytes: int  # in the tar, over all its samples
+    contents: Contents
+    stamp: int = 0  # of its picture sources
+    pictures: int | None = None  # as in `EpisodeRecord`; None unless it had to be computed
+    namesakes: tuple[Namesake, ...] = ()
+    damage: Damage | None = None  # such an episode is left out of its part
+    staged: StagedRange | None = None
+
+
+def stage_episodes(folder: Folder, episodes: Sequence[RenderedEpisode]) -> list[StagedRange]:
+    """Write some episodes as one file."""
+    packed = [pack(episode) for episode in episodes]
+    data = b"".join(packed)
+    path = folder.in_run(f"rendered/{hash63(data):016x}")
+    if not folder.is_settled():
+        folder.write(path, data)
+    edges = np.cumsum([0, *map(len, packed)]).tolist()
+    return [StagedRange(path, start, end) for start, end in pairwise(edges)]
+
+
+def read_staged_episodes(store: Store, ranges: Sequence[StagedRange]) -> Iterator[RenderedEpisode]:
+    """Read them in the order given, with one request for each run of near neighbours."""
+    gap = _LOCAL_GAP if isinstance(store, LocalStore) else _REMOTE_GAP
+    for run in _near_neighbours(ranges, gap):
+        first = run[0].start
+        data = memoryview(store.read(run[0].path, first, run[-1].end))
+        for staged in run:
+            yield unpack(data[staged.start - first : staged.end - first], RenderedEpisode)
+
+
+def _near_neighbours(ranges: Sequence[StagedRange], gap: int) -> list[list[StagedRange]]:
+    runs: list[list[StagedRange]] = []
+    for staged in ranges:
+        last = runs[-1][-1] if runs else None
+        if last and last.path == staged.path and 0 <= staged.start - last.end <= gap:
+            runs[-1].append(staged)
+        else:
+            runs.append([staged])
+    return runs

@@ -1,94 +1,123 @@
 """Adding up the rendered batches, and judging whether a build can go ahead."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
-from robobake.schemas.dataset import Statistics
-from robobake.schemas.errors import (
-    Problem,
-    RecipeError,
-    RobobakeError,
-)
+from robobake.recipes import Recipe
+from robobake.schemas.errors import EpisodeError, Problem, RecipeError, RobobakeError
 from robobake.schemas.findings import Counts, Findings
+from robobake.schemas.manifest import main_split
+from robobake.schemas.settings import Settings
 from robobake.transforms.job import Job
-from robobake.transforms.render.batches import EXAMPLES, BatchSummary, Example
-from robobake.transforms.render.episode import StagedEpisode, main_split
+from robobake.transforms.output.sizes import SampleSize
+from robobake.transforms.render.batches import BatchSummary
+from robobake.transforms.render.episode import EpisodeSummary
+from robobake.transforms.render.examples import Example, Examples
 from robobake.transforms.render.notes import mix, notes_on
-from robobake.transforms.render.statistics import summarise
 
 _PROBLEMS_SHOWN = 3
 
 
 class DatasetSummary(Struct, frozen=True):
+    """All that rendering found."""
+
     findings: Findings
-    scripts: list[StagedEpisode]
-    examples: dict[str, list[Example]]
-    statistics: Statistics  # of the arrays that lack their own
+    episodes: list[EpisodeSummary]  # in order; those that are known not to decode are among them
+    examples: dict[str, list[Example]]  # by branch
     problems: list[Problem]  # these stop a build
     skipped: list[Problem]
 
+    @property
+    def sound_episodes(self) -> list[EpisodeSummary]:
+        """Those that a build would hold."""
+        return [episode for episode in self.episodes if not episode.damage]
 
-def survey(job: Job, batches: Iterable[BatchSummary]) -> DatasetSummary:
-    ordered = sorted(batches, key=lambda batch: [script.episode for script in batch.scripts[:1]])
-    counts = Counts.total(batch.counts for batch in ordered)
-    names = [component.name for component in job.recipe.components if component.name is not None]
-    counts = structs.replace(counts, branches={name: counts.branches.get(name, 0) for name in names})
-    timelines = sorted((it for batch in ordered for it in batch.timelines), key=lambda it: it.episode)[:EXAMPLES]
-    notes = list(notes_on(job.recipe, job.settings, counts))
-    findings = Findings(counts, mix(job.recipe, counts), notes, timelines)
-    examples = {
-        share.branch: [example for batch in ordered for example in batch.examples.get(share.branch, [])][:EXAMPLES]
-        for share in findings.mix
-    }
-    scripts = sorted((script for batch in ordered for script in batch.scripts), key=lambda script: script.episode)
 
-    found = sorted(
-        (it for batch in ordered for it in batch.problems),
-        key=lambda it: (it.episode or 0, it.episode is not None, it.message),
-    )
-    # A wrong recipe is not an episode's fault, and skipping every episode would help nobody.
-    skip = job.settings.skip_bad_episodes and bool(scripts)
-    skipped = [it for it in found if skip and it.can_be_skipped]
-    problems = [it for it in found if not skip or not it.can_be_skipped]
-    if job.settings.episodes and all(it.episode is None for it in problems):
+def samples_by_split(episodes: Iterable[EpisodeSummary]) -> dict[str, int]:
+    """For the splits that have any."""
+    samples: dict[str, int] = {}
+    for episode in episodes:
+        if episode.samples:
+            samples[episode.split] = samples.get(episode.split, 0) + episode.samples
+    return samples
+
+
+def estimate_bytes(episodes: Iterable[EpisodeSummary], sample_size: SampleSize) -> int:
+    """What the episodes' samples will take in shards."""
+    return sum(episode.json_bytes + episode.samples * sample_size.total for episode in episodes)
+
+
+def summarise(job: Job, batches: Sequence[BatchSummary]) -> DatasetSummary:
+    """The result does not depend on the order of the batches."""
+    examples = Examples.first_of(batch.examples for batch in batches)
+    findings = _findings(job.recipe, job.settings, Counts.total(batch.counts for batch in batches), examples)
+    episodes = sorted((episode for batch in batches for episode in batch.episodes), key=lambda episode: episode.index)
+    split_samples = samples_by_split(episode for episode in episodes if not episode.damage)
+
+    found = sorted((problem for batch in batches for problem in batch.problems), key=_files_before_episodes)
+    may_skip = job.settings.skip_bad_episodes and bool(split_samples)  # skipping every episode would help nobody
+    skipped = [problem for problem in found if may_skip and problem.can_be_skipped]
+    problems = [problem for problem in found if not (may_skip and problem.can_be_skipped)]
+    if job.settings.episodes and all(problem.episode is None for problem in problems):
         problems = []  # the unreadable files hold none of the chosen episodes
+    counts = findings.counts
     try:
         if counts.episodes or not problems:
-            _check_whole(job, counts, scripts, partial=bool(problems))
+            job.recipe.check_styles(counts.persistent_rows, counts.event_rows)
+        if job.recipe.components and not problems:
+            _check_samples(counts, split_samples)
+            if job.mode != "update":
+                _check_splits(job.settings, split_samples)
     except RobobakeError as error:
         problems.append(Problem.of(error))
-    statistics = summarise(it for batch in ordered for it in batch.moments)
-    return DatasetSummary(findings, scripts, examples, statistics, problems, skipped)
+    by_branch = {share.branch: examples.samples.get(share.branch, []) for share in findings.mix}
+    return DatasetSummary(findings, episodes, by_branch, problems, skipped)
 
 
-def _check_whole(job: Job, counts: Counts, scripts: list[StagedEpisode], partial: bool) -> None:
-    job.recipe.check_styles(counts.persistent_rows, counts.event_rows)
-    if partial or not job.recipe.components:
-        return
+def refusal(problems: list[Problem]) -> RobobakeError:
+    """A few lines for many problems: the first of each kind, and the count of the rest."""
+    first_of_kind: dict[str, Problem] = {}
+    for problem in problems:
+        first_of_kind.setdefault(problem.kind, problem)
+    lines = [problem.message for problem in first_of_kind.values()][:_PROBLEMS_SHOWN]
+    if len(problems) > len(lines):
+        lines.append(f"... and {len(problems) - len(lines):,} more; `robobake check` lists them.")
+    if all(problem.can_be_skipped and problem.episode is not None for problem in problems):
+        lines.append("--skip-bad-episodes builds from the other episodes, if there are any.")
+    if all(problem.can_be_skipped for problem in problems):
+        return EpisodeError("\n".join(lines))
+    if any(problem.fault == "recipe" for problem in problems):
+        return RecipeError("\n".join(lines))
+    return RobobakeError("\n".join(lines))
+
+
+def _findings(recipe: Recipe, settings: Settings, counts: Counts, examples: Examples) -> Findings:
+    names = [component.name for component in recipe.components if component.name is not None]
+    counts = structs.replace(counts, branches={name: counts.branches.get(name, 0) for name in names})
+    return Findings(counts, mix(recipe, counts), list(notes_on(recipe, settings, counts)), examples.timelines)
+
+
+def _files_before_episodes(problem: Problem) -> tuple[int, str]:
+    return -1 if problem.episode is None else problem.episode, problem.message
+
+
+def _check_samples(counts: Counts, split_samples: dict[str, int]) -> None:
     if counts.annotated_frames and not counts.matched_frames:
         styles = ", ".join([*counts.persistent_rows, *counts.event_rows])
         raise RecipeError(
             f"The recipe renders no frame of this dataset, whose styles are: {styles}. Choose a recipe that uses them."
         )
-    if not scripts:
+    if not split_samples:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in counts.left_out.items())
         raise RecipeError(f"No sample is left. Frames left out, by reason: {reasons}. Relax those options.")
-    if job.settings.val and len({script.split for script in scripts}) < 2:
+
+
+def _check_splits(settings: Settings, split_samples: dict[str, int]) -> None:
+    if settings.val and len(split_samples) < 2:
         raise RobobakeError("--val leaves a split without samples. Choose another fraction, or more episodes.")
-    main = main_split(scripts)
-    if (job.settings.shards or 0) > (samples := sum(script.samples for script in scripts if script.split == main)):
+    main = main_split(split_samples)
+    if settings.shards and settings.shards > split_samples[main]:
         raise RobobakeError(
-            f"--shards {job.settings.shards} is more than the {samples:,} samples in {main}. Ask for fewer."
+            f"--shards {settings.shards} is more than the {split_samples[main]:,} samples in {main}. Ask for fewer."
         )
-
-
-def refusal(problems: list[Problem]) -> RobobakeError:
-    """A few lines for many problems: the first of each kind, and the count of the rest."""
-    firsts = list({problem.kind: problem for problem in reversed(problems)}.values())
-    lines = [problem.message for problem in sorted(firsts, key=problems.index)[:_PROBLEMS_SHOWN]]
-    if more := len(problems) - len(lines):
-        lines.append(f"... and {more:,} more; `robobake check` lists them.")
-    if all(problem.episode is not None and problem.can_be_skipped for problem in problems):
-        lines.append("--skip-bad-episodes builds from the other episodes, if there are any.")
-    return RobobakeError("\n".join(lines))

@@ -1,134 +1,177 @@
-"""Assembling one shard from runs of the staged files."""
+"""Assembling one shard from its segments of the staged files."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-import msgspec
 import numpy as np
-import pyarrow as pa
 from msgspec import Struct
-from numpy.typing import NDArray
 
-from robobake.schemas.dataset import File
-from robobake.schemas.errors import RobobakeError
-from robobake.schemas.manifest import Checksum, Shard
+from robobake.schemas.errors import EnvironmentalError
+from robobake.schemas.hashing import Checksum, hash63
+from robobake.schemas.manifest import Shard, table_path
+from robobake.schemas.sample import Member
 from robobake.schemas.shard import BLOCK, END
-from robobake.storage.store import Write
+from robobake.schemas.table import Records, dump_table, table_dtype
+from robobake.storage import Write
 from robobake.transforms.job import Job
-from robobake.transforms.output import catalogue, tar
+from robobake.transforms.output import tar
+from robobake.transforms.output.encoded import load_samples, picture_columns
 from robobake.transforms.shards.encoding import ShardSegment
+from robobake.transforms.shards.layout import PartLayout
+from robobake.transforms.shards.marks import is_spoilt
 from robobake.transforms.source.columns import Integers
+from robobake.transforms.source.open_files import OpenFiles
 
 _BYTES_AT_ONCE = 2 << 20  # small enough to stay in the processor's cache from joining to writing
+# How much is read at a time. A request costs more than memory does, while on a disk it is fresh memory that costs more.
+_SPAN_BYTES_ON_A_DISK = 32_000_000
+_SPAN_BYTES_IN_A_STORE = 300_000_000
 
 
 class Receipt(Struct, frozen=True):
-    """Proof that this build wrote the shard that now has this name."""
+    """Says that one of a part's shards is whole, in the staging folder."""
 
+    part: PartLayout
     shard: Shard
-    file: File | None
 
 
-def assemble_shard(job: Job, runs: list[ShardSegment]) -> Receipt:
-    folder, split, number = job.folder, runs[0].split, runs[0].shard
-    path, receipt_path = split.path(number), f"{folder.work}/receipt-{split.name}-{number:06d}"
-    job.check_no_new_damage()
-    if earlier := folder.store.read_if_present(receipt_path):
-        receipt = msgspec.json.decode(earlier, type=Receipt)
-        if receipt.file == folder.store.stat(path):
-            return receipt
-    expected = np.arange(split.first_position(number), split.first_position(number + 1))
+class _Tar(Struct, frozen=True):
+    """What writing a tar leaves behind."""
 
-    def fill(write: Write) -> tuple[str, Integers]:
-        checksum, tables = Checksum(), []
-        for table, data in _tar_chunks(job, runs):
-            tables.append(table)
-            checksum.update(data)
-            write(data)
-        checksum.update(END)
-        write(END)
-        if not np.array_equal((whole := np.concatenate(tables))[:, 0], expected):
-            raise RobobakeError(f"The staged samples of {path} are not those planned. Build into a new folder.")
-        folder.check_claim()
-        return checksum.hexdigest(), whole
-
-    checksum, table = folder.create(path, fill)
-    sizes = table[:, 3 : 3 + len(job.members)]
-    ends = np.cumsum(tar.member_bytes(sizes)).reshape(sizes.shape)
-    shard = Shard(path, len(table), int(ends[-1, -1]) + len(END), checksum)
-    file = folder.store.stat(path)
-    folder.confirm_write(path)
-    folder.write(shard.index_path, np.append(0, ends[:, -1]).astype("<u8").tobytes())
-    if job.dataset.cameras:
-        folder.write(catalogue.catalogue_path(path), catalogue.dump_entries(_pictures(job, table, sizes, ends)))
-    folder.write(receipt_path, msgspec.json.encode(receipt := Receipt(shard, file)))
-    return receipt
+    checksum: str
+    records: Records  # its samples', as they were staged
+    sample_checksums: list[int]
 
 
-def _tar_chunks(job: Job, runs: list[ShardSegment]) -> Iterator[tuple[Integers, memoryview]]:
-    """A shard's bytes from start to end, each chunk with the rows of its samples."""
-    count, suffixes = len(job.members), [b"." + member.suffix.encode() for member in job.members]
-    key = f"{job.settings.name}_%d_%d".encode()
-    # A request costs more than memory does, while on a disk it is fresh memory that costs more.
-    for parts in _spans(runs, 32_000_000 if job.is_local else 300_000_000):
-        table, values, firsts = _load(job, runs, parts)
-        order = np.argsort(table[:, 0])
-        table, firsts = table[order], firsts[order]
-        sizes = table[:, 3 : 3 + count]
-        chunk_of = np.cumsum(tar.member_bytes(sizes).sum(1)) // _BYTES_AT_ONCE
-        for start, stop in pairwise([*np.unique(chunk_of, return_index=True)[1].tolist(), len(table)]):
-            keys = list(map(key.__mod__, zip(*table[start:stop, 1:3].T.tolist())))
-            bodies = values.take((firsts[start:stop, None] + np.arange(count)).ravel())
-            yield table[start:stop], tar.members(keys, suffixes, bodies, sizes[start:stop].ravel())
-        del values  # before the next span is read
+def assemble_shard(job: Job, segments: Sequence[ShardSegment], open_files: OpenFiles) -> Receipt | None:
+    """Write a shard with its index and table, unless a twin of this task has. None if its part is spoilt."""
+    part = segments[0].part
+    number = segments[0].shard
+    job.folder.check_claim()
+    if is_spoilt(job.folder, part):
+        return None
+    try:
+        shard = _written_before(job, part, number) or _write_shard(job, segments)
+    except FileNotFoundError:  # a twin may have finished the part meanwhile, and removed the staged samples
+        shard_of_twin = _written_before(job, part, number)
+        if shard_of_twin is None:
+            raise
+        shard = shard_of_twin
+    return Receipt(part, shard)
 
 
-def _spans(runs: list[ShardSegment], limit: int) -> Iterator[range]:
-    """As many parts at a time as fit in `limit` bytes."""
+def _written_before(job: Job, part: PartLayout, number: int) -> Shard | None:
+    store = job.folder.store
+    if store.stat(part.staged.receipt_path(number)) is None:
+        return None
+    return part.staged.written_shard(store, number, store.list(part.staged.folder))
+
+
+def _write_shard(job: Job, segments: Sequence[ShardSegment]) -> Shard:
+    folder = job.folder
+    part = segments[0].part
+    number = segments[0].shard
+    path = part.staged.shard_path(number)
+    written = folder.create(path, lambda write: _write_tar(job, segments, write))
+    table = _table(job.members, written)
+    end = int(table["offset"][-1] + table["size"][-1])
+    index_file = folder.write(f"{path}.idx", np.append(table["offset"], end).astype("<u8").tobytes())
+    table_file = folder.write(table_path(path), dump_table(table))
+    shard = Shard(
+        path=path,
+        samples=len(table),
+        size=end + len(END),
+        checksum=written.checksum,
+        index_checksum=index_file.checksum,
+        table_size=table_file.size,
+        table_checksum=table_file.checksum,
+    )
+    folder.write_record(part.staged.receipt_path(number), shard)
+    return shard
+
+
+def _write_tar(job: Job, segments: Sequence[ShardSegment], write: Write) -> _Tar:
+    checksum = Checksum()
+    chunks = []
+    sample_checksums: list[int] = []
+    for records, data in _tar_chunks(job, segments):
+        chunks.append(records)
+        checksum.update(data)
+        edges = [0, *np.cumsum(_sample_sizes(records)).tolist()]
+        sample_checksums += [hash63(data[start:end]) for start, end in pairwise(edges)]
+        write(data)
+    checksum.update(END)
+    write(END)
+
+    records = np.concatenate(chunks)
+    part = segments[0].part
+    planned = np.arange(part.first_position(segments[0].shard), part.first_position(segments[0].shard + 1))
+    if not np.array_equal(records["position"], planned):
+        staged = job.folder.store.show(part.staged.folder)
+        raise EnvironmentalError(
+            f"The samples in {staged} are not those planned. Delete it, and run the command again."
+        )
+    return _Tar(checksum.hexdigest(), records, sample_checksums)
+
+
+def _sample_sizes(records: Records) -> Integers:
+    """With the members' headers and padding."""
+    sizes: Integers = tar.member_bytes(records["sizes"]).sum(axis=1)
+    return sizes
+
+
+def _tar_chunks(job: Job, segments: Sequence[ShardSegment]) -> Iterator[tuple[Records, memoryview]]:
+    """A shard's bytes from start to end, each chunk with the records of its samples."""
+    suffixes = [f".{member.suffix}".encode() for member in job.members]
+    key_format = f"{job.settings.name}_%d_%d".encode()
+    for span in _spans(segments, _SPAN_BYTES_ON_A_DISK if job.is_local else _SPAN_BYTES_IN_A_STORE):
+        by_file = {segment.path: [block for block in segment.blocks if block.number in span] for segment in segments}
+        loaded = load_samples(
+            job.folder.store, job.members, {path: blocks for path, blocks in by_file.items() if blocks}
+        )
+        order = np.argsort(loaded.records["position"])
+        records = loaded.records.take(order)
+        first_bodies = loaded.first_body[order]
+        _, chunk_starts = np.unique(np.cumsum(_sample_sizes(records)) // _BYTES_AT_ONCE, return_index=True)
+        for start, stop in pairwise([*chunk_starts.tolist(), len(records)]):
+            chunk = records[start:stop]
+            keys = list(map(key_format.__mod__, zip(chunk["episode"].tolist(), chunk["frame"].tolist())))
+            bodies = loaded.bodies.take((first_bodies[start:stop, None] + np.arange(len(suffixes))).ravel())
+            yield chunk, tar.members(keys, suffixes, bodies, chunk["sizes"].ravel())
+        del loaded  # before the next span is read
+
+
+def _spans(segments: Sequence[ShardSegment], limit: int) -> Iterator[range]:
+    """As many block numbers at a time as fit in `limit` bytes."""
     sizes: Counter[int] = Counter()
-    for run in runs:
-        for part, start, end in run.blocks:
-            sizes[part] += end - start
-    first, total = min(sizes), 0
-    for part in sorted(sizes):
-        if total and total + sizes[part] > limit:
-            yield range(first, part)
-            first, total = part, 0
-        total += sizes[part]
+    for segment in segments:
+        for block in segment.blocks:
+            sizes[block.number] += block.end - block.start
+    first = min(sizes)
+    total = 0
+    for number in sorted(sizes):
+        if total and total + sizes[number] > limit:
+            yield range(first, number)
+            first = number
+            total = 0
+        total += sizes[number]
     yield range(first, max(sizes) + 1)
 
 
-def _load(job: Job, runs: list[ShardSegment], parts: range) -> tuple[Integers, pa.Array, Integers]:
-    """Read one range of each staged file. Returns the samples' rows, all members, and each sample's first member."""
-    wanted = [(run.path, blocks) for run in runs if (blocks := [it for it in run.blocks if it[0] in parts])]
-    lengths = [blocks[-1][2] - blocks[0][1] for _, blocks in wanted]
-    buffer = np.empty(sum(lengths), np.uint8).data
-    edges = pairwise(np.cumsum([0, *lengths]).tolist())
-    job.folder.store.read_into([(path, blocks[0][1], buffer[a:b]) for (path, blocks), (a, b) in zip(wanted, edges)])
-
-    count = len(job.members)
-    width = 3 + count + 2 * sum(member.is_picture for member in job.members)
-    tables, offset = [], 0
-    for _, blocks in wanted:
-        for _, start, end in blocks:
-            samples = int.from_bytes(buffer[offset : offset + 8], "little")
-            tables.append(np.frombuffer(buffer, "<i8", samples * width, offset + 8).reshape(samples, width))
-            offset += end - start
-    # Seen as byte strings, the buffer is each block's table and then its samples' members.
-    table, samples_in = np.concatenate(tables), np.array([len(it) for it in tables])
-    sizes = np.insert(
-        table[:, 3 : 3 + count].ravel(), (np.cumsum(samples_in) - samples_in) * count, 8 + 8 * width * samples_in
-    )
-    firsts = np.arange(len(table)) * count + np.repeat(np.arange(1, len(tables) + 1), samples_in)
-    return table, tar.binaries(buffer, sizes), firsts
-
-
-def _pictures(job: Job, table: Integers, sizes: Integers, ends: Integers) -> NDArray[np.void]:
-    columns = [number for number, member in enumerate(job.members) if member.is_picture]
-    entries = np.empty((len(table), len(columns)), catalogue.ENTRY)
-    entries["episode"] = table[:, 1:2]
-    entries["source"], entries["checksum"] = (table[:, 3 + len(job.members) + it :: 2] for it in (0, 1))
-    entries["offset"] = (ends - tar.member_bytes(sizes) + BLOCK)[:, columns]
-    entries["size"] = sizes[:, columns]
-    return entries.ravel()
+def _table(members: Sequence[Member], written: _Tar) -> Records:
+    records = written.records
+    pictures = picture_columns(members)
+    member_sizes = tar.member_bytes(records["sizes"])
+    headers = np.cumsum(member_sizes).reshape(member_sizes.shape) - member_sizes
+    table = np.zeros(len(records), table_dtype(len(pictures)))
+    table["offset"] = headers[:, 0]
+    table["size"] = member_sizes.sum(axis=1)
+    table["episode"] = records["episode"]
+    table["frame"] = records["frame"]
+    table["checksum"] = written.sample_checksums
+    for name in ("row", "key", "checksum"):
+        table["pictures"][name] = records["pictures"][name]
+    table["pictures"]["offset"] = headers[:, pictures] + BLOCK
+    table["pictures"]["size"] = records["sizes"][:, pictures]
+    return table

@@ -1,57 +1,84 @@
-"""One camera's pictures for some rows of an episode: copied from an earlier build, or else decoded in order."""
+"""One camera's pictures for some rows of an episode: copied from wherever they were encoded before, or else decoded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-import msgspec
 from msgspec import Struct
 
-from robobake.schemas.errors import RobobakeError
-from robobake.transforms.job import LIBRARIES, Job
-from robobake.transforms.output import catalogue
-from robobake.transforms.output.catalogue import PictureLocation, hash63
+from robobake.schemas.hashing import hash63
+from robobake.transforms.job import Job
+from robobake.transforms.output.held_pictures import PictureLocation, ReusablePictures, fetch_pictures
 from robobake.transforms.pictures.encoder import PictureEncoder
 from robobake.transforms.render.episode import RenderedEpisode
-from robobake.transforms.source.embedded import stored_picture
-from robobake.transforms.source.video import open_video
+from robobake.transforms.source.cameras import Camera, open_camera
+from robobake.transforms.source.open_files import OpenFiles
 
 
 class Picture(Struct, frozen=True, gc=False):
+    """A finished JPEG or PNG."""
+
     data: bytes | memoryview
-    source: int
-    reused: bool
+    key: int
+    checksum: int
+    is_reused: bool
 
 
-def pictures(
-    job: Job, script: RenderedEpisode, camera: str, rows: Sequence[int], known: Mapping[int, PictureLocation]
-) -> dict[int, Picture]:
-    """`rows` must ascend."""
-    dataset, feature = job.dataset, job.dataset.features[camera]
-    clip = script.clips.get(camera)
-    depth = (feature.info, feature.video_info) if feature.is_depth else None
-    seed = hash63(msgspec.json.encode([LIBRARIES, job.settings.pictures, depth, clip and clip.file]))
-    found: dict[int, Picture] = {}
+class CameraPictures:
+    """Makes the pictures of one camera in one episode. The source is opened only for those that need it."""
 
-    def earlier(sources: Sequence[int]) -> dict[int, memoryview]:
-        return catalogue.fetch(job.old, known, sources) if job.old else {}
+    def __init__(
+        self, job: Job, episode: RenderedEpisode, name: str, reusable: ReusablePictures, open_files: OpenFiles
+    ) -> None:
+        self._job = job
+        self._episode = episode
+        self._name = name
+        self._reusable = reusable
+        self._open_files = open_files
+        self._pictures: dict[int, Picture] = {}
 
-    try:
-        encoder = PictureEncoder(feature, job.settings.pictures)
-        if clip:
-            times = script.video_times[camera][rows].tolist()
-            sources = [hash63(b"%.6f" % time, seed) for time in times]
-            copies = earlier(sources)
-            with open_video(dataset.store, clip, feature, dataset.info.fps) as video:
-                for row, time, source in zip(rows, times, sources):
-                    copy = copies.get(source)
-                    found[row] = Picture(copy or encoder.from_video(video.frame_at(time)), source, copy is not None)
-        else:
+    def of_rows(self, rows: Sequence[int]) -> dict[int, Picture]:
+        """`rows` must ascend."""
+        camera_number = list(self._job.dataset.cameras).index(self._name)
+        known = {row: self._reusable.known_keys.get((camera_number, row)) for row in rows}
+        self._copy({row: (key, self._reusable.by_key[key]) for row, key in known.items() if key is not None})
+        self._copy(self._read_source(self._lacking(rows), may_reuse=True))
+        self._read_source(self._lacking(rows), may_reuse=False)  # those whose copies were damaged
+        return self._pictures
+
+    def _lacking(self, rows: Sequence[int]) -> list[int]:
+        return [row for row in rows if row not in self._pictures]
+
+    def _copy(self, wanted: dict[int, tuple[int, PictureLocation]]) -> None:
+        copies = fetch_pictures({row: location for row, (_, location) in wanted.items()})
+        for row, data in copies.items():
+            key, location = wanted[row]
+            self._pictures[row] = Picture(data, key, location.checksum, is_reused=True)
+
+    def _read_source(self, rows: Sequence[int], may_reuse: bool) -> dict[int, tuple[int, PictureLocation]]:
+        """Encode the rows' pictures, but for those that are held somewhere, which are returned with their keys."""
+        held: dict[int, tuple[int, PictureLocation]] = {}
+        if not rows:
+            return held
+        dataset = self._job.dataset
+        episode = self._episode
+        encoder = PictureEncoder(dataset.features[self._name], self._job.settings.pictures)
+        with open_camera(
+            dataset, episode.pictures, self._name, episode.episode, episode.frame_index, self._open_files
+        ) as camera:
             for row in rows:
-                piece = script.pieces[script.piece[row]]
-                stored = stored_picture(
-                    dataset.store, piece.file, piece.row_group, int(script.row_in_piece[row]), camera
-                )
-                copy = earlier([source := hash63(stored, seed)]).get(source)
-                found[row] = Picture(copy or encoder.from_stored(stored), source, copy is not None)
-    except RobobakeError as error:
-        raise error.at(f"Episode {script.episode}, frame {script.frame_index[rows[len(found)]]}, {camera}") from None
-    return found
+                key = camera.find(row)
+                location = self._locate(camera, key) if may_reuse else None
+                if location:
+                    held[row] = (key, location)
+                    continue
+                source = camera.load()
+                data = encoder.from_stored(source) if isinstance(source, bytes) else encoder.from_video(source)
+                self._pictures[row] = Picture(data, key, hash63(data), is_reused=False)
+        return held
+
+    def _locate(self, camera: Camera, key: int) -> PictureLocation | None:
+        location = self._reusable.by_key.get(key)
+        for version1 in self._reusable.version1:
+            feature = self._job.dataset.features[self._name]
+            version1_key = version1.of_picture(feature, self._episode.pictures, self._name, camera)
+            location = location or self._reusable.by_key.get(version1_key)
+        return location

@@ -1,137 +1,172 @@
-"""The last step: write what readers need beside the shards, then the manifest, then remove the staged files."""
+"""The last step: check that the source has stood still, and plan the switch that puts the new build in place."""
 
-import io
-from typing import Any
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
+from msgspec import Struct
 
-from robobake.schemas.dataset import Feature, Statistics
-from robobake.schemas.errors import (
-    EnvironmentalError,
-    SourceChangedError,
-)
-from robobake.schemas.language import DEFAULT_TOOLS
-from robobake.schemas.manifest import MANIFEST, Manifest, Origin, Shard, Split
-from robobake.transforms.job import LIBRARIES, Job
-from robobake.transforms.output import catalogue
-from robobake.transforms.output.companions import companion_files, wids_index
-from robobake.transforms.output.folder import STAGING
-from robobake.transforms.render.statistics import of_pictures
-from robobake.transforms.shards.assembly import Receipt
-from robobake.transforms.shards.planning import BuildPlan
+from robobake.schemas.dataset import File
+from robobake.schemas.errors import DamageFoundError
+from robobake.schemas.hashing import checksum_of
+from robobake.schemas.manifest import ListedFile, Manifest
+from robobake.schemas.part import PARTS, PartRecord
+from robobake.transforms.job import Job
+from robobake.transforms.output import switch
+from robobake.transforms.output.card import card_text
+from robobake.transforms.output.companions import companion_files, companions_to_write, wids_index
+from robobake.transforms.output.existing import ExistingBuild, read_existing_build, read_finished_manifest
+from robobake.transforms.output.folder import SWITCH, read_record
+from robobake.transforms.output.integrity import broken_files
+from robobake.transforms.output.state import BuildState, dump_state
+from robobake.transforms.output.switch import Move, Switch
+from robobake.transforms.output.version1 import CATALOGUE
+from robobake.transforms.shards.description import ReadyPart, describe_build
+from robobake.transforms.shards.finishing import finish_part
+from robobake.transforms.shards.marks import FinishedPart
+from robobake.transforms.shards.planning import BuildPlan, PlannedPart
 from robobake.transforms.source import Source
+from robobake.transforms.source.blame import changed
+from robobake.transforms.source.dataset import list_folders
+from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.steps import run_task
 
-_PICTURES_FOR_STATISTICS = 100
+_OUR_NAMES = re.compile(rf"[\w-]+/shard-\d{{6}}\.tar(\.idx|\.npy)?|{PARTS}/[\w-]+-\d{{6}}\.[\w.]+")
+_MOVES_PER_TASK = 256
 
 
-def publish(job: Job, source: Source, plan: BuildPlan, receipts: list[Receipt]) -> Manifest:
+class Publication(Struct, frozen=True):
+    """The task of `begin_publishing`."""
+
+    source: Source
+    plan: BuildPlan | None  # None if a twin of the job had finished before it was planned
+
+
+class Begun(Struct, frozen=True):
+    """What is left of a switch once it has begun."""
+
+    moves: list[list[Move]]  # for `move_files`, in any order
+    counters: dict[str, int]
+
+
+def begin_publishing(job: Job, publication: Publication, open_files: OpenFiles) -> Begun:
+    """On a disk a move takes no time, so the whole switch is made at once. In a store each is a copy."""
     folder = job.folder
-    if done := folder.inspect():  # a runner may repeat this step after it has succeeded
-        folder.store.remove_folder(STAGING)
-        return done
-    job.check_no_new_damage()
-    if changed := source.changed_files():
-        raise SourceChangedError(
-            f"{changed[0]} changed during the build. Run the command again to start afresh.", "changed source"
-        )
-    files = folder.store.list()
-    shards = {
-        receipt.shard.path: receipt.shard for receipt in receipts if files.get(receipt.shard.path) == receipt.file
-    }
-    if len(shards) < sum(split.shards for split in plan.splits):
-        raise EnvironmentalError(f"Shards in {folder.store} changed during the build. Run the command again.")
-    splits = {
-        it.name: Split(it.samples, plan.episodes[it.name], [shards[it.path(number)] for number in range(it.shards)])
-        for it in sorted(plan.splits, key=lambda split: split.name != "train")
-    }
-    manifest = _manifest(job, source, plan, splits)
-    companions = companion_files(manifest)
-    own = {path for it in manifest.shards for path in (it.path, it.index_path, catalogue.catalogue_path(it.path))}
+    plan = publication.plan
+    if plan is None or folder.is_settled():
+        return Begun([], {})
     folder.check_claim()
-    folder.remove_published(keep=own)
-    for path, data in companions.items():
-        folder.write(path, data)
-    document = msgspec.to_builtins(manifest) | wids_index(next(iter(splits.values())))
-    folder.check_claim()
-    folder.write(MANIFEST, msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n")
-    folder.confirm_write(MANIFEST)
-    folder.store.remove_folder(STAGING)
-    return manifest
+    existing = read_existing_build(folder.store)
+    parts = [_ready_part(job, existing, part, open_files) for part in plan.parts]
+    changed_paths = publication.source.changed_files()
+    if changed_paths:
+        raise changed(changed_paths[0])
+    manifest = describe_build(job, publication.source, plan, parts)
+    planned = _plan_switch(job, existing, manifest, plan, parts)
+
+    is_announced = existing is not None and existing.is_announced
+    counters = {
+        "files_published": len(planned.moves) + len(planned.companions) + (not is_announced),
+        "parts_written": len(plan.parts_to_write),
+    }
+    switch.begin_switch(folder, planned)
+    if folder.store.moves_are_free:
+        switch.end_switch(folder, planned)
+        return Begun([], counters)
+    firsts = range(0, len(planned.moves), _MOVES_PER_TASK)
+    return Begun([planned.moves[first : first + _MOVES_PER_TASK] for first in firsts], counters)
 
 
-def _manifest(job: Job, source: Source, plan: BuildPlan, splits: dict[str, Split]) -> Manifest:
-    dataset, info = job.dataset, job.dataset.info
-    features, computed = dict(dataset.features), dict(plan.statistics)
-    if dataset.cameras:
-        for camera, pictures in _some_pictures(job, next(iter(splits.values())).shards).items():
-            # The declared shape may be stale or resized, so the pictures speak for themselves.
-            shape = (*pictures[0].shape, 1)[:3]
-            depth = {"is_depth_map": True, "depth_unit": "mm"} if features[camera].is_depth else None
-            features[camera] = Feature(features[camera].dtype, shape, ["height", "width", "channels"], depth)
-            if camera in job.without_statistics:
-                computed[camera] = of_pictures(pictures)
-    return Manifest(
-        fingerprint=job.folder.fingerprint,
-        libraries=LIBRARIES,
-        source=Origin(
-            str(job.settings.name),
-            source.identity,
-            dataset.store.revision,
-            info.codebase_version,
-            info.fps,
-            info.robot_type,
-        ),
-        recipe=job.recipe.definition,
-        settings=job.settings,
-        features=features,
-        members=job.members,
-        splits=splits,
-        findings=plan.findings,
-        skipped_episodes=plan.skipped,
-        examples=plan.examples,
-        tasks=dataset.tasks,
-        tools=info.tools or DEFAULT_TOOLS,
-        stats=_in_millimetres(source.statistics, dataset.cameras) | computed,
-        computed_stats=sorted(computed),
+def move_files(job: Job, moves: list[Move], open_files: OpenFiles) -> int:
+    """Make some of the switch's moves, and say how many."""
+    job.folder.check_claim()
+    switch.make_moves(job.folder.store, moves)
+    return len(moves)
+
+
+def end_publishing(job: Job) -> Manifest:
+    """Once every move is made. A twin of this job may have begun the switch, and be part of the way through it."""
+    folder = job.folder
+    planned = read_record(folder.store, SWITCH, Switch)
+    if planned and planned.request == folder.request:
+        run_task(_end_switch, job, planned, OpenFiles())
+    if not folder.is_settled():
+        raise folder.taken_over()
+    return read_finished_manifest(folder.store)
+
+
+def _end_switch(job: Job, planned: Switch, open_files: OpenFiles) -> None:
+    switch.end_switch(job.folder, planned)
+
+
+def _ready_part(job: Job, existing: ExistingBuild | None, part: PlannedPart, open_files: OpenFiles) -> ReadyPart:
+    if part.kept and part.kept.files and existing:
+        finished: FinishedPart | None = FinishedPart(existing.manifest.shards_of(part.kept), part.kept.files)
+    else:
+        finished = finish_part(job, part.layout, open_files)
+    if finished is None:
+        raise DamageFoundError("Some episodes do not decode. Run the job again to go on without them.")
+    record = msgspec.json.decode(job.folder.store.read(finished.files.record.path), type=PartRecord)
+    return ReadyPart(part.outline, finished, record)
+
+
+def _plan_switch(
+    job: Job, existing: ExistingBuild | None, manifest: Manifest, plan: BuildPlan, parts: Sequence[ReadyPart]
+) -> Switch:
+    store = job.folder.store
+    earlier_splits = existing.manifest.splits if existing else {}
+    listing = list_folders(store, [PARTS, CATALOGUE, *manifest.splits, *earlier_splits])
+    moves = [move for part in parts for move in _moves_of(part)]
+    if existing:
+        moves = _needed(existing, moves, listing)
+
+    main_split = next(iter(manifest.splits.values()))
+    document = msgspec.to_builtins(manifest) | wids_index(main_split)
+    manifest_bytes = msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+    episodes = [episode for part in parts for episode in part.record.episodes]
+    state = BuildState(
+        manifest=manifest_bytes,
+        request=job.folder.request,
+        is_fresh=plan.is_fresh,
+        recipe_lines=job.recipe.turn_lines,
+        card_checksum=checksum_of(card_text(manifest).encode()),
+        stamps=plan.stamps,
+        landmarks={key: episode.index for episode in episodes for key in episode.landmarks},
+        damage=plan.damage,
+    )
+    return Switch(
+        request=job.folder.request,
+        moves=moves,
+        removals=_obsolete(existing, manifest, listing),
+        companions=companions_to_write(store, manifest, existing),
+        manifest=manifest_bytes,
+        state=dump_state(state),
     )
 
 
-def _some_pictures(job: Job, shards: list[Shard]) -> dict[str, list[NDArray[Any]]]:
-    """One picture of each camera, or for statistics a hundred from all over the split."""
-    members = [member for member in job.members if member.is_picture]
-    wanted = _PICTURES_FOR_STATISTICS if job.without_statistics & job.dataset.cameras.keys() else 1
-    visited = shards[:: -(-len(shards) // min(wanted, 10))]
-    found: dict[str, list[NDArray[Any]]] = {camera: [] for camera in job.dataset.cameras}
-    columns = {member.feature: number for number, member in enumerate(members)}
-    for shard in visited:
-        entries = catalogue.read_entries(job.folder.store, shard.path).reshape(-1, len(members))
-        for sample in entries[:: -(-len(entries) * len(visited) // wanted)]:
-            for camera, number in columns.items():
-                if not found[camera] or camera in job.without_statistics:
-                    start, size = int(sample[number]["offset"]), int(sample[number]["size"])
-                    data = job.folder.store.read(shard.path, start, start + size)
-                    found[camera].append(np.asarray(Image.open(io.BytesIO(data))))
-    return found
+def _moves_of(part: ReadyPart) -> Iterator[Move]:
+    for now, published in zip(_files_of(part.now), _files_of(part.published)):
+        if now.path != published.path:
+            yield Move(now.path, published)
 
 
-def _in_millimetres(statistics: Statistics, cameras: dict[str, Feature]) -> Statistics:
-    """Depth's statistics are in the unit that was recorded, and must match the pictures."""
+def _files_of(part: FinishedPart) -> list[ListedFile]:
+    return [*part.files.files, *(file for shard in part.shards for file in shard.files)]
 
-    def scale(value: Any) -> Any:
-        return (
-            [scale(it) for it in value]
-            if isinstance(value, list)
-            else value * 1000
-            if isinstance(value, float | int)
-            else value
-        )
 
-    return {
-        name: {key: it if key == "count" else scale(it) for key, it in own.items()}
-        if name in cameras and cameras[name].is_depth and cameras[name].detail("depth_unit") == "m"
-        else own
-        for name, own in statistics.items()
-    }
+def _needed(existing: ExistingBuild, moves: list[Move], listing: Mapping[str, File]) -> list[Move]:
+    """A file that is in place with the right bytes is left alone, though it was made again."""
+    earlier_files = set(existing.manifest.files)
+    same = {move.target for move in moves if move.target in earlier_files}
+    broken = broken_files(existing.store, same, listing, existing.witness)
+    return [move for move in moves if move.target not in same or move.target.path in broken]
+
+
+def _obsolete(existing: ExistingBuild | None, manifest: Manifest, listing: Mapping[str, File]) -> list[str]:
+    """The earlier build's files that the new one lacks. If its manifest is lost, they are known by their names."""
+    earlier = {path for path in listing if path.startswith(f"{CATALOGUE}/")}
+    if existing:
+        earlier |= {file.path for file in existing.manifest.files} | companion_files(existing.manifest).keys()
+    else:
+        earlier |= set(filter(_OUR_NAMES.fullmatch, listing))
+    return sorted(earlier - {file.path for file in manifest.files} - companion_files(manifest).keys())

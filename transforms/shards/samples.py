@@ -1,74 +1,103 @@
-"""Making the members of samples from an episode's script."""
+"""Making the members of samples from a rendered episode."""
 
 import functools
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
+from robobake.schemas.packing import Array
 from robobake.schemas.sample import Member
+from robobake.schemas.settings import Window
+from robobake.schemas.table import Records
 from robobake.transforms.job import Job
-from robobake.transforms.output.catalogue import PictureLocation, hash63
-from robobake.transforms.render.episode import Array, RenderedEpisode
-from robobake.transforms.shards.cameras import Picture, pictures
+from robobake.transforms.output.encoded import Bodies, sample_dtype
+from robobake.transforms.output.held_pictures import ReusablePictures
+from robobake.transforms.render.episode import RenderedEpisode
+from robobake.transforms.shards.cameras import CameraPictures, Picture
 from robobake.transforms.source.columns import Integers
+from robobake.transforms.source.open_files import OpenFiles
+
+# What closes a conversation's JSON, in the order of `SampleJson`'s fields.
+_FRAME_FIELDS = b'%b,"index":%d,"frame_index":%d,"timestamp":%b}'
 
 
 class Samples(Struct, frozen=True):
-    bodies: list[tuple[Any, ...]]  # for each sample, the bytes of each of the job's members
-    facts: Integers  # for each sample: episode, frame, each member's size, and each picture's source and checksum
-    encoded: int  # pictures
-    reused: int
+    """Some samples of one episode, ready to be staged."""
+
+    records: Records  # of `sample_dtype`; their positions are for the caller to fill in
+    bodies: list[Bodies]
+    pictures_encoded: int
+    pictures_reused: int
 
 
-def make_samples(job: Job, script: RenderedEpisode, chosen: slice, known: Mapping[int, PictureLocation]) -> Samples:
-    rows, last = script.rows[chosen], len(script.index) - 1
+def make_samples(
+    job: Job, episode: RenderedEpisode, samples: Integers, reusable: ReusablePictures, open_files: OpenFiles
+) -> Samples:
+    """`samples` are numbers among the episode's, in ascending order."""
+    rows = episode.rows[samples]
+    last_row = len(episode.index) - 1
+    by_camera = {}
+    for camera in job.dataset.cameras:
+        shown = np.unique(_window_rows(rows, job.settings.windows.get(camera)).clip(0, last_row))
+        by_camera[camera] = CameraPictures(job, episode, camera, reusable, open_files).of_rows(shown.tolist())
 
-    def reach(feature: str) -> Integers:
-        """The rows that each sample's window asks for, some of them perhaps outside the episode."""
-        window = job.settings.windows.get(feature)
-        return rows[:, None] + np.array(window.offsets) if window else rows
-
-    shots = {
-        camera: pictures(job, script, camera, np.unique(reach(camera).clip(0, last)).tolist(), known)
-        for camera in job.dataset.cameras
-    }
-    shown: list[list[Picture]] = []
-
-    def column(member: Member) -> Sequence[Any]:
+    records = np.zeros(len(rows), sample_dtype(job.members))
+    records["episode"] = episode.episode
+    records["frame"] = episode.frame_index[rows]
+    picture_records = iter(records["pictures"].T)
+    columns: list[Sequence[Any]] = []
+    for member in job.members:
         if member.kind == "json":
-            return _json(script, chosen)
-        if member.kind == "array":
-            return _npy(script.arrays[member.feature][reach(member.feature).clip(0, last)])
-        if member.kind == "padding":
-            return _npy((reach(member.feature) < 0) | (reach(member.feature) > last))
-        shown.append([shots[member.feature][row] for row in (rows + (member.offset or 0)).clip(0, last).tolist()])
-        return [picture.data for picture in shown[-1]]
+            columns.append(_json_files(episode, samples))
+        elif member.is_picture:
+            shown = episode.rows_at(rows, member.offset)
+            columns.append(_picture_files(by_camera[member.feature], shown, next(picture_records)))
+        else:
+            columns.append(_npy_files(_values(episode, member, rows, job.settings.windows.get(member.feature))))
+    for number, column in enumerate(columns):
+        records["sizes"][:, number] = np.fromiter(map(len, column), np.int64, len(rows))
 
-    columns = [column(member) for member in job.members]
-    facts = [np.full(len(rows), script.episode), script.frame_index[rows]]
-    facts += [np.fromiter(map(len, values), np.int64, len(rows)) for values in columns]
-    for own in shown:
-        facts += [np.array([it.source for it in own]), np.array([hash63(it.data) for it in own])]
-    reused = [picture.reused for own in shots.values() for picture in own.values()]
-    return Samples(list(zip(*columns)), np.stack(facts, 1), len(reused) - sum(reused), sum(reused))
+    is_reused = [picture.is_reused for pictures in by_camera.values() for picture in pictures.values()]
+    return Samples(records, list(zip(*columns)), is_reused.count(False), is_reused.count(True))
 
 
-def _json(script: RenderedEpisode, chosen: slice) -> list[bytes]:
-    rows = script.rows[chosen]
-    ends = msgspec.json.encode(script.timestamp[rows].tolist())[1:-1].split(b",")
-    if script.texts:
-        features = ({name: texts[row] for name, texts in script.texts.items()} for row in rows.tolist())
-        ends = [b'%b,"features":%b' % (end, msgspec.json.encode(own)) for end, own in zip(ends, features)]
-    conversations = map(script.conversations.__getitem__, script.conversation[chosen].tolist())
-    fields = zip(conversations, script.index[rows].tolist(), script.frame_index[rows].tolist(), ends)
-    return list(map(b'%b,"index":%d,"frame_index":%d,"timestamp":%b}'.__mod__, fields))
+def _window_rows(rows: Integers, window: Window | None) -> Integers:
+    """The rows that each sample's window asks for, some of them perhaps outside the episode."""
+    return rows[:, None] + np.array(window.offsets) if window else rows
 
 
-def _npy(values: Array) -> list[bytes]:
+def _values(episode: RenderedEpisode, member: Member, rows: Integers, window: Window | None) -> Array:
+    wanted = _window_rows(rows, window)
+    inside = wanted.clip(0, len(episode.index) - 1)
+    values: Array = wanted != inside if member.kind == "padding" else episode.arrays[member.feature][inside]
+    return values
+
+
+def _picture_files(by_row: dict[int, Picture], rows: Integers, records: Records) -> list[bytes | memoryview]:
+    """Also fills in the records of this member's pictures."""
+    pictures = [by_row[row] for row in rows.tolist()]
+    records["row"] = rows
+    records["key"] = [picture.key for picture in pictures]
+    records["checksum"] = [picture.checksum for picture in pictures]
+    return [picture.data for picture in pictures]
+
+
+def _json_files(episode: RenderedEpisode, samples: Integers) -> list[bytes]:
+    rows = episode.rows[samples]
+    endings = msgspec.json.encode(episode.timestamp[rows].tolist())[1:-1].split(b",")
+    if episode.texts:
+        texts = ({name: column[row] for name, column in episode.texts.items()} for row in rows.tolist())
+        endings = [b'%b,"features":%b' % (time, msgspec.json.encode(text)) for time, text in zip(endings, texts)]
+    conversations = map(episode.conversations.__getitem__, episode.conversation[samples].tolist())
+    fields = zip(conversations, episode.index[rows].tolist(), episode.frame_index[rows].tolist(), endings)
+    return list(map(_FRAME_FIELDS.__mod__, fields))
+
+
+def _npy_files(values: Array) -> list[bytes]:
     """Each row as a `.npy` file."""
     header = _npy_header(values.dtype.str, values.shape[1:])
     files = np.empty((len(values), len(header) + values[0].nbytes), np.uint8)
@@ -79,7 +108,6 @@ def _npy(values: Array) -> list[bytes]:
 
 @functools.cache
 def _npy_header(dtype: str, shape: tuple[int, ...]) -> Array:
-    np.lib.format.write_array_header_1_0(
-        buffer := io.BytesIO(), {"descr": dtype, "fortran_order": False, "shape": shape}
-    )
+    buffer = io.BytesIO()
+    np.lib.format.write_array_header_1_0(buffer, {"descr": dtype, "fortran_order": False, "shape": shape})
     return np.frombuffer(buffer.getvalue(), np.uint8)

@@ -11,6 +11,7 @@ from robobake.schemas.errors import (
 from robobake.transforms.source.columns import Floats
 from robobake.transforms.source.dataset import Dataset
 from robobake.transforms.source.frames import Frames
+from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.video import Video, open_video
 
 
@@ -28,7 +29,9 @@ class _ClipPictures(Struct, frozen=True):
     last: float
 
 
-def frame_times(dataset: Dataset, camera: str, clip: Clip, frames: Frames, align_frames: str) -> Floats:
+def frame_times(
+    dataset: Dataset, camera: str, clip: Clip, frames: Frames, align_frames: str, open_files: OpenFiles
+) -> Floats:
     """For each row, the time in the video at which its picture is."""
     if clip.file is None:
         raise _missing_video(dataset, camera, clip)
@@ -39,7 +42,7 @@ def frame_times(dataset: Dataset, camera: str, clip: Clip, frames: Frames, align
             "no such frame",
         )
     half_frame = 0.5 / dataset.info.fps
-    with open_video(dataset.store, clip, dataset.features[camera], dataset.info.fps) as video:
+    with open_video(dataset.store, clip, dataset.features[camera], dataset.info.fps, open_files) as video:
         if align_frames == "time":
             return _by_time(video, clip, frames, half_frame)
         times = video.times(clip.start - half_frame, clip.end - half_frame)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from robobake.schemas.dataset import Episode, Feature, File, Info, Statistics
-from robobake.schemas.manifest import digest
+from robobake.schemas.hashing import digest
 from robobake.schemas.settings import Settings
 from robobake.storage import Store
 
@@ -16,9 +16,8 @@ class Dataset(Struct, frozen=True):
     store: Store
     info: Info
     features: dict[str, Feature]  # those that the settings choose
-    tasks: dict[int, str]
-    subtasks: dict[int, str] | None
-    frames: int  # in the chosen episodes, as listed
+    task_table: File
+    subtask_table: File | None
     absent_cameras: frozenset[str]  # chosen, but without a single video file
 
     @property
@@ -32,7 +31,7 @@ class Dataset(Struct, frozen=True):
         return {name: feature for name, feature in self.features.items() if not (feature.is_camera or feature.is_text)}
 
 
-class Source(Struct, frozen=True):
+class Source(Struct, frozen=True, weakref=True):
     """A dataset with the lists that grow with it, which only a few steps need."""
 
     dataset: Dataset
@@ -41,12 +40,29 @@ class Source(Struct, frozen=True):
     data_files: list[File]
     files: list[File]  # all that the build reads
     folders: list[str]  # where they are
+    tasks: dict[int, str]
     statistics: Statistics
 
     @property
-    def identity(self) -> str:
-        """A digest that changes when any file that the build reads does."""
+    def stamp(self) -> str:
+        """A digest that changes when any file that the build reads does, or is so much as touched."""
         return digest(self.files)
+
+    @property
+    def metadata_digest(self) -> str:
+        """Of what a build takes from the dataset apart from its episodes."""
+        info = self.dataset.info
+        facts = [info.codebase_version, info.fps, info.robot_type, info.tools]
+        return digest([facts, self.dataset.features, self.tasks, self.statistics])
+
+    def without_episodes(self) -> "Source":
+        """A lighter copy, for the step that needs only the files and the metadata."""
+        return structs.replace(self, episodes=[], data_files=[])
+
+    def has_files_like(self, earlier: "Source") -> bool:
+        """Whether nothing suggests more than a new time on the files of an earlier opening."""
+        store = self.dataset.store
+        return list(map(store.content_hint, self.files)) == list(map(store.content_hint, earlier.files))
 
     def changed_files(self) -> list[str]:
         """The paths that have changed or gone since the dataset was opened."""
@@ -63,6 +79,6 @@ class Source(Struct, frozen=True):
 def list_folders(store: Store, folders: Iterable[str]) -> dict[str, File]:
     """Every file below any of the folders, by path."""
     listing: dict[str, File] = {}
-    for folder in folders:
+    for folder in dict.fromkeys(folders):
         listing |= store.list(folder)
     return listing

@@ -1,22 +1,21 @@
 """Finding each episode's rows from the data files' own `episode_index` column."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow.parquet as pq
 from msgspec import Struct
 
 from robobake.schemas.dataset import Episode, File
-from robobake.schemas.errors import (
-    EpisodeError,
-    Problem,
-    RobobakeError,
-)
+from robobake.schemas.errors import EpisodeError, Problem
+from robobake.schemas.settings import Settings
 from robobake.transforms.source.columns import whole_numbers
-from robobake.transforms.source.opening import Dataset, Source
-from robobake.transforms.source.parquet import cached_parquet, reading
+from robobake.transforms.source.dataset import Dataset, Source
+from robobake.transforms.source.parquet import open_parquet, reading
 
-NO_EPISODE = -1  # the key of problems that belong to a file
+_NO_EPISODE = -1  # the key of problems that belong to a file
+_NO_BATCH = ""  # the batch of what has no rows to read
 _FILES_PER_SEARCH = 64
 _BYTES_PER_SEARCH = 64 << 20
 _EPISODES_PER_SEARCH = 10_000
@@ -24,12 +23,41 @@ _ROWS_PER_BATCH = 8192
 _ARRAY_BYTES_PER_BATCH = 64 << 20
 
 
-class RowGroupRef(Struct, frozen=True):
-    """A row group that holds some of an episode. Pieces of one `batch` are neighbours, best read together."""
+class RowGroupRef(Struct, frozen=True, gc=False):
+    """A row group that holds some of an episode's rows. Those of one `batch` are neighbours, best read together."""
 
     file: File
-    row_group: int
+    number: int
+    rows: int  # of this episode
     batch: str
+
+
+class Clues(Struct):
+    """What one search found out about one episode, or about a file."""
+
+    listed: Episode | None = None
+    row_groups: list[RowGroupRef] = []
+    problems: list[Problem] = []
+
+
+class LocatedEpisode(Struct, frozen=True):
+    """An episode with the row groups that hold it, in the order of the files."""
+
+    episode: Episode
+    row_groups: list[RowGroupRef]
+
+    @property
+    def files(self) -> set[File]:
+        """Its data files and videos."""
+        videos = {clip.file for clip in self.episode.clips.values() if clip.file}
+        return videos | {row_group.file for row_group in self.row_groups}
+
+
+class Batch(Struct):
+    """Episodes that are rendered by one task, and problems that have no episode to go with."""
+
+    episodes: list[LocatedEpisode] = []
+    problems: list[Problem] = []
 
 
 class Search(Struct, frozen=True):
@@ -39,57 +67,111 @@ class Search(Struct, frozen=True):
     data_files: Sequence[File] = ()
 
 
+def rows_per_batch(dataset: Dataset, settings: Settings) -> int:
+    """How many rows a task renders, and holds in memory at once."""
+    row_bytes = sum(feature.row_bytes for feature in dataset.arrays.values())
+    return min(_ROWS_PER_BATCH, _ARRAY_BYTES_PER_BATCH // (row_bytes + 1) + 1, settings.part_samples)
+
+
 def searches(source: Source) -> Iterator[Search]:
+    """Between them, they cover the data files and the episode table."""
     files: list[File] = []
+    size = 0
     for file in source.data_files:
         files.append(file)
-        if len(files) == _FILES_PER_SEARCH or sum(each.size for each in files) >= _BYTES_PER_SEARCH:
+        size += file.size
+        if len(files) == _FILES_PER_SEARCH or size >= _BYTES_PER_SEARCH:
             yield Search(data_files=files)
             files = []
+            size = 0
     if files:
         yield Search(data_files=files)
     for first in range(0, len(source.episodes), _EPISODES_PER_SEARCH):
         yield Search(listed=source.episodes[first : first + _EPISODES_PER_SEARCH])
 
 
-def search(dataset: Dataset, where: Search) -> list[tuple[int, Episode | RowGroupRef | Problem]]:
-    """All that is found, keyed by episode."""
-    return [*((episode.index, episode) for episode in where.listed), *_locate(dataset, where.data_files)]
-
-
-def _locate(dataset: Dataset, files: Sequence[File]) -> list[tuple[int, RowGroupRef | Problem]]:
-    """Key each row group by the episodes in it."""
-    row_bytes = sum(feature.row_bytes for feature in dataset.arrays.values())
-    batch_rows = min(_ROWS_PER_BATCH, _ARRAY_BYTES_PER_BATCH // (row_bytes + 1) + 1)
-    found: list[tuple[int, RowGroupRef | Problem]] = []
-    rows = 0
-    for file in files:
+def search(dataset: Dataset, settings: Settings, where: Search) -> dict[int, Clues]:
+    """All that is found, by episode."""
+    found = {episode.index: Clues(listed=episode) for episode in where.listed}
+    batch_rows = rows_per_batch(dataset, settings)
+    rows_so_far = 0
+    for file in where.data_files:
         try:
-            parquet = cached_parquet(dataset.store, file)
-            with reading(dataset.store, file):
-                for row_group, count, episodes in _episodes_in(parquet, file):
-                    piece = RowGroupRef(file, row_group, f"{files[0].path}:{rows // batch_rows}")
-                    found += [(episode, piece) for episode in episodes]
-                    rows += count
+            for number, rows_by_episode in _row_groups(dataset, file):
+                batch = f"{where.data_files[0].path}:{rows_so_far // batch_rows}"
+                for episode, rows in rows_by_episode.items():
+                    found.setdefault(episode, Clues()).row_groups.append(RowGroupRef(file, number, rows, batch))
+                    rows_so_far += rows
         except EpisodeError as error:
-            found.append((NO_EPISODE, Problem.of(error)))
+            found.setdefault(_NO_EPISODE, Clues()).problems.append(Problem.of(error))
     return found
 
 
-def _episodes_in(parquet: pq.ParquetFile, file: File) -> Iterator[tuple[int, int, list[int]]]:
-    leaves = [column.path for column in parquet.schema]
-    for number in range(parquet.num_row_groups):
-        group = parquet.metadata.row_group(number)
-        if not group.num_rows:
-            continue
-        known = group.column(leaves.index("episode_index")).statistics if "episode_index" in leaves else None
-        if known and known.has_min_max and not known.null_count and type(known.min) is int and known.min == known.max:
-            yield number, group.num_rows, [known.min]
-            continue
-        try:
-            episodes = whole_numbers(
-                parquet.read_row_group(number, ["episode_index"], use_threads=False), "episode_index"
-            )
-        except RobobakeError as error:
-            raise error.at(file.path) from None
-        yield number, group.num_rows, np.unique(episodes).tolist()
+def join_clues(settings: Settings, number: int, found: Iterable[Clues]) -> Iterator[tuple[str, Batch]]:
+    """Join all that was found about one episode, and key it by the batch that it is best read with."""
+    joined = Clues()
+    for clues in found:
+        joined.listed = joined.listed or clues.listed
+        joined.row_groups += clues.row_groups
+        joined.problems += clues.problems
+    row_groups = sorted(joined.row_groups, key=lambda row_group: (row_group.file.path, row_group.number))
+    if joined.listed:
+        batch = row_groups[0].batch if row_groups else _NO_BATCH
+        yield batch, Batch(episodes=[LocatedEpisode(joined.listed, row_groups)])
+    elif row_groups and settings.episodes is None:
+        message = (
+            f"Episode {number} has rows in {row_groups[0].file.path}, but the episode table under meta/ does not "
+            "list it. Restore the table, or choose the listed episodes with --episodes."
+        )
+        joined.problems.append(Problem("unlisted episode", message, number))
+    if joined.problems:
+        yield _NO_BATCH, Batch(problems=joined.problems)
+
+
+def join_batches(batches: Iterable[Batch]) -> Batch:
+    """Those with one key, as one."""
+    joined = Batch()
+    for batch in batches:
+        joined.episodes += batch.episodes
+        joined.problems += batch.problems
+    return joined
+
+
+def _row_groups(dataset: Dataset, file: File) -> Iterator[tuple[int, dict[int, int]]]:
+    """Each row group's number, with how many rows it has of each episode."""
+    parquet = open_parquet(dataset.store, file)
+    with reading(dataset.store, file):
+        leaves = [leaf.path for leaf in parquet.schema]
+        for number in range(parquet.num_row_groups):
+            row_group = parquet.metadata.row_group(number)
+            if not row_group.num_rows:
+                continue
+            only = _only_episode(row_group, leaves)
+            if only is None:
+                yield number, _count_rows(parquet, file, number)
+            else:
+                yield number, {only: row_group.num_rows}
+
+
+def _only_episode(row_group: pq.RowGroupMetaData, leaves: list[str]) -> int | None:
+    """The episode of every row, if the footer shows that there is just one."""
+    if "episode_index" not in leaves:
+        return None
+    statistics = row_group.column(leaves.index("episode_index")).statistics
+    if not statistics or not statistics.has_min_max or statistics.null_count:
+        return None
+    lowest = statistics.min
+    return lowest if type(lowest) is int and lowest == statistics.max else None
+
+
+def _count_rows(parquet: pq.ParquetFile, file: File, row_group: int) -> dict[int, int]:
+    rows: Counter[int] = Counter()
+    try:
+        if "episode_index" not in parquet.schema_arrow.names:
+            raise EpisodeError("the column 'episode_index' is missing. Restore it.", "column")
+        for table in parquet.iter_batches(row_groups=[row_group], columns=["episode_index"], use_threads=False):
+            episodes, counts = np.unique(whole_numbers(table, "episode_index"), return_counts=True)
+            rows.update(dict(zip(episodes.tolist(), counts.tolist())))
+    except EpisodeError as error:
+        raise error.at(file.path) from None
+    return rows

@@ -10,7 +10,8 @@ import msgspec
 from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
 from robobake.storage import Store
-from robobake.transforms.source.parquet import open_parquet, reading, refuse_lfs_pointer
+from robobake.transforms.source.blame import refuse_lfs_pointer
+from robobake.transforms.source.parquet import open_parquet, reading
 
 T = TypeVar("T")
 Record = dict[str, Any]  # a JSON object or a table's row, not yet checked

@@ -2,9 +2,12 @@
 
 import re
 
+from msgspec import Struct
+
 from robobake.schemas.dataset import Feature, File, Info, Statistics
 from robobake.schemas.errors import RobobakeError
 from robobake.storage import Store
+from robobake.transforms.source.blame import check_unchanged
 from robobake.transforms.source.episode_table import read_episode_table
 from robobake.transforms.source.meta_files import MetaFiles, Record, typed
 
@@ -13,6 +16,13 @@ _STATISTICS = "meta/stats.json"
 _STORAGE_FORMATS = (None, "lerobot", "parquet")
 _SUPPORTED_VERSION = re.compile(r"v?[23](\.|$)")
 _UNNAMED_PANDAS_INDEX = "__index_level_0__"
+
+
+class Labels(Struct, frozen=True):
+    """A table of tasks or of subtasks."""
+
+    file: File
+    texts: dict[int, str]  # by index
 
 
 class Metadata:
@@ -49,7 +59,7 @@ class Metadata:
             return {}
         return typed(self._files.read_json(_STATISTICS) or {}, Statistics, _STATISTICS)
 
-    def tasks(self, *, prefer_parquet: bool) -> dict[int, str]:
+    def tasks(self, *, prefer_parquet: bool) -> Labels:
         """Each task's text, by its index."""
         tasks = self._labels("task", prefer_parquet)
         if tasks is None:
@@ -57,7 +67,7 @@ class Metadata:
             raise RobobakeError(message, "metadata")
         return tasks
 
-    def subtasks(self) -> dict[int, str] | None:
+    def subtasks(self) -> Labels | None:
         """Each subtask's text, by its index, if the dataset has a table of them."""
         return self._labels("subtask", prefer_parquet=True)
 
@@ -65,14 +75,21 @@ class Metadata:
         """The episode table's rows, in the order of their indices."""
         return read_episode_table(self._files, prefer_parquet=prefer_parquet)
 
-    def _labels(self, label: str, prefer_parquet: bool) -> dict[int, str] | None:
+    def _labels(self, label: str, prefer_parquet: bool) -> Labels | None:
         """`label` is "task" or "subtask", whose tables have the same form."""
         extensions = ("parquet", "jsonl") if prefer_parquet else ("jsonl", "parquet")
         for extension in extensions:
             path = f"meta/{label}s.{extension}"
             if path in self._files.listing:
-                return _texts_by_index(self._files.read_table(path), label, path)
+                texts = _texts_by_index(self._files.read_table(path), label, path)
+                return Labels(self._files.used[-1], texts)
         return None
+
+
+def read_labels(store: Store, file: File, label: str) -> dict[int, str]:
+    """Read a table of tasks or subtasks again, from the file that `Metadata` found."""
+    check_unchanged(store, [file])
+    return _texts_by_index(MetaFiles(store).read_table(file.path), label, file.path)
 
 
 def _typed_info(value: object) -> Info:

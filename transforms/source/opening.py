@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from robobake.schemas.dataset import Clip, Episode, Feature, File, Info
 from robobake.schemas.settings import Settings
 from robobake.storage import Location, StorageOptions, Store, open_store
+from robobake.transforms.source.blame import changed
 from robobake.transforms.source.clips import camera_clips
 from robobake.transforms.source.dataset import Dataset, Source, list_folders
 from robobake.transforms.source.embedded import holds_depth
@@ -15,8 +16,6 @@ from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
 from robobake.transforms.source.metadata import Metadata
 from robobake.transforms.source.path_templates import Layout
 from robobake.transforms.source.selection import assign_splits, choose_episodes, resolve_settings
-
-__all__ = ["Dataset", "Source", "open_source"]
 
 _Clips = Mapping[str, Mapping[int, Clip]]  # by camera, then by episode
 _Files = Mapping[str, File]  # by path
@@ -28,13 +27,37 @@ def open_source(
     location: Location, settings: Settings | None = None, storage_options: StorageOptions | None = None
 ) -> Source:
     """Read a dataset's metadata and list its files. No frame is read."""
-    store = open_store(location, storage_options)
+    return read_source(open_store(location, storage_options), settings or Settings())
+
+
+class SourceAddress(Struct, frozen=True):
+    """Enough for a cluster's worker to open a source again, which is too large to go into a job's graph."""
+
+    store: Store
+    settings: Settings
+    stamp: str
+
+    @classmethod
+    def of(cls, source: Source) -> "SourceAddress":
+        """That of an open source."""
+        return cls(source.dataset.store, source.settings, source.stamp)
+
+    def open(self) -> Source:
+        """The same source, or an error if its files have changed."""
+        source = read_source(self.store, self.settings)
+        if source.stamp != self.stamp:
+            raise changed(str(self.store))
+        return source
+
+
+def read_source(store: Store, settings: Settings) -> Source:
+    """`open_source`, for a store that is open already."""
     metadata = Metadata(store)
     info = metadata.info()
     layout = Layout(info)
 
     # Choose the features and the episodes.
-    settings = resolve_settings(settings or Settings(), info, _folder_name(store))
+    settings = resolve_settings(settings, info, folder_name(store))
     features = _chosen_features(info, settings)
     video_cameras = [name for name, feature in features.items() if feature.dtype == "video"]
     prefer_parquet = layout.major_version == 3
@@ -52,13 +75,13 @@ def open_source(
     files = _identify(store, listing, data_paths | _video_paths(clips, chosen))
     data_files = [files[path] for path in sorted(data_paths)]
 
+    subtasks = metadata.subtasks()
     dataset = Dataset(
         store=store,
         info=info,
         features={name: _with_depth_mark(name, feature, store, data_files) for name, feature in features.items()},
-        tasks=tasks,
-        subtasks=metadata.subtasks(),
-        frames=sum(lengths[episode] for episode in chosen),
+        task_table=tasks.file,
+        subtask_table=subtasks.file if subtasks else None,
         absent_cameras=_absent_cameras(clips, listing),
     )
     statistics = metadata.statistics()  # before `metadata.used` is taken, which must include its file
@@ -70,11 +93,12 @@ def open_source(
         data_files=data_files,
         files=[*metadata.used, *files.values()],
         folders=[META_FOLDER, *folders],
+        tasks=tasks.texts,
         statistics=statistics,
     )
 
 
-def _folder_name(store: Store) -> str:
+def folder_name(store: Store) -> str:
     """The dataset's name, without the revision that follows it on the Hub."""
     return os.path.basename(store.show("")).partition("@")[0]
 

@@ -1,170 +1,193 @@
-"""Finding and decoding a video's frames by time, without decoding more than they need."""
+"""Finding a video's frames by time, and decoding them without decoding more than they need."""
 
 import contextlib
 import math
-import weakref
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import av
 
 from robobake.schemas.dataset import Clip, Feature
-from robobake.schemas.errors import (
-    EpisodeError,
-    RobobakeError,
-)
+from robobake.schemas.errors import EnvironmentalError, EpisodeError
 from robobake.storage import Store
-from robobake.transforms.source.open_files import RecentlyUsed
-from robobake.transforms.source.parquet import refuse_lfs_pointer
+from robobake.transforms.source.blame import check_unchanged, refuse_lfs_pointer, unreadable
+from robobake.transforms.source.open_files import OpenFiles, Shelf
+from robobake.transforms.source.packets import SAME_TIME, Packet, PacketReader, damaged
 
-_SAME_TIME = 1e-3
-# Other formats, such as playlists, could make FFmpeg open further files or addresses.
-_FORMATS = {"format_whitelist": "mov,mp4,m4a,3gp,3g2,mj2,matroska,webm"}
-# Before version 19, PyAV refuses a file whose tags are not UTF-8.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+_LONGEST_REORDERING = 32  # frames
 
-_videos: RecentlyUsed["Video"] = RecentlyUsed(16)
+_VIDEOS: Shelf["Video"] = Shelf(16)
 
 
 @contextlib.contextmanager
-def open_video(store: Store, clip: Clip, camera: Feature, fps: float) -> Iterator["Video"]:
+def open_video(store: Store, clip: Clip, camera: Feature, fps: float, open_files: OpenFiles) -> Iterator["Video"]:
+    """The clip's video, with FFmpeg's errors turned into ours."""
     assert clip.file is not None
+    videos = open_files.on(_VIDEOS)
     key = (store, clip.file)
     try:
-        yield _videos.get(key, lambda: Video(store, clip, camera, fps))
-    except (av.FFmpegError, RobobakeError) as error:
-        _videos.forget(key)
-        if isinstance(error, RobobakeError):
+        try:
+            yield videos.get(key, lambda: Video(store, clip, camera, fps))
+        except BaseException:
+            videos.forget(key)
             raise
+    except MemoryError:
+        raise EnvironmentalError(f"There is not enough memory to decode {clip.path}. Use fewer --workers.") from None
+    except av.FFmpegError as error:
+        check_unchanged(store, [clip.file])
         refuse_lfs_pointer(store, clip.file)
-        raise _damaged(clip.path, f"FFmpeg says: {error.strerror}") from None
-
-
-def _damaged(path: str, reason: str) -> RobobakeError:
-    return EpisodeError(f"{path} is cut short or damaged ({reason}). Fetch or restore the file.", "damaged video")
+        raise damaged(clip.path, f"FFmpeg says: {error.strerror}") from None
+    except OSError as error:
+        raise unreadable(store, clip.path, error.strerror) from None
 
 
 class Video:
     """A cursor that is fastest when it is asked for ever later frames."""
 
     def __init__(self, store: Store, clip: Clip, camera: Feature, fps: float) -> None:
-        assert clip.file is not None
-        self.path, self._fps = clip.path, fps
-        block_size = min(max(32 * clip.file.size // clip.frames_in_file, 1 << 15), 1 << 22)
-        self._container: Any = av.open(store.open(clip.file, block_size), "r", container_options=_FORMATS, **_ANY_TAGS)
-        weakref.finalize(self, self._container.close)  # it is in a cycle, which would keep its file open
-        if not self._container.streams.video or self._container.streams.video[0].codec_context is None:
-            raise _damaged(self.path, "it has no video that FFmpeg can decode")
-        self._stream = stream = self._container.streams.video[0]
-        self._decoder = stream.codec_context
+        self._reader = PacketReader(store, clip, fps)
+        self.path = clip.path
+        self.rate = self._reader.rate
+        self.first = self._reader.first
+        self._decoder = self._reader.decoder
         self._decoder.thread_count = 1  # the cores are busy with other episodes
         # Fail rather than paint over damage. H.264 marks such frames instead, and would also fail on a sound seek.
         self._decoder.options = {} if self._decoder.name == "h264" else {"err_detect": "explode"}
-        self._tick = float(stream.time_base)
-        self.rate = float(stream.guessed_rate or stream.average_rate or fps)
-        self.first = (stream.start_time or 0) * self._tick
-        self._far = max(32, 2 * camera.keyframe_gap) / self.rate
+        self._half_frame = 0.5 / fps
+        self._worth_a_seek = max(_LONGEST_REORDERING, 2 * camera.keyframe_gap) / self.rate
         self._last: float | None = None
-        self._packets: Iterator[Any] = iter(())
-        self._waiting: deque[Any] = deque()  # packets that are read but not decoded
-        self._decoded: deque[Any] = deque()
-        self._entry: float | None = None
-        self._furthest, self._asked = -math.inf, math.inf
+        self._asked = math.inf
+        self._found = -math.inf
+        self._latest: Packet | None = None  # the last that was read
+        self._candidates: list[Packet] = []  # read, and shown after the frame that was last found
+        self._keyframes: deque[Packet] = deque()  # the same
+        self._undecoded: deque[Packet] = deque()
+        self._decoded: deque[av.VideoFrame] = deque()
+        self._entry: float | None = None  # the time of the keyframe where decoding began; None if it has not
 
     @property
     def last(self) -> float:
         """The time of the last frame that the file really holds. Nothing is decoded."""
         if self._last is None:
-            stream, self._asked = self._stream, math.inf
-            ticks = stream.duration or (self._container.duration or 0) / av.time_base / self._tick
-            self._container.seek((stream.start_time or 0) + int(ticks), stream=stream, any_frame=True)
-            tail = [packet for packet in self._container.demux(stream) if packet.size]
-            if stream.duration and tail and not tail[-1].is_corrupt:
-                self._last = max(self.first + ticks * self._tick - 1 / self.rate, *map(self._time, tail))
-            else:  # the header is silent, or promises more than is there
-                self._last = max(self.times(0, math.inf), default=-math.inf)
+            self._asked = math.inf
+            self._last = self._reader.promised_end()
+        if self._last is None:
+            self._last = max(self.times(0, math.inf), default=-math.inf)
         return self._last
 
     def times(self, start: float, end: float) -> list[float]:
         """The times of the frames from `start` up to `end`. Nothing is decoded."""
-        self._seek(start)
-        times = []
-        while self._waiting or self._read():
-            packet = self._waiting.popleft()
-            if not packet.size or packet.is_corrupt or self._time(packet) > end + 32 / self.rate:
-                break
-            if start <= self._time(packet) < end and not packet.is_discard:
-                times.append(self._time(packet))
         self._asked = math.inf
+        times = []
+        packet = self._reader.seek(start)
+        while packet and not packet.data.is_corrupt and packet.time <= end + _LONGEST_REORDERING / self.rate:
+            if start <= packet.time < end and not packet.data.is_discard:
+                times.append(packet.time)
+            packet = self._reader.read()
         return sorted(times)
 
-    def frame_at(self, time: float) -> av.VideoFrame:
-        """The frame nearest to `time`, which must be less than half a frame away."""
-        if time <= self._asked or time > self._furthest + self._far:
+    def find(self, time: float) -> int:
+        """Go to the frame nearest to `time`, less than half a frame away, and return its key. Nothing is decoded."""
+        if time <= self._asked or self._latest is None or time > self._latest.time + self._worth_a_seek:
             self._seek(time)
         self._asked = time
-        self._skip_to(time)
-        decoded = self._decoded
-        while self._decode(1) and self._time(decoded[0]) < time - _SAME_TIME and self._decode(2):
-            if abs(self._time(decoded[1]) - time) > abs(self._time(decoded[0]) - time):
-                break
-            decoded.popleft()
-        if not decoded or not abs(self._time(decoded[0]) - time) < 0.5 / self._fps:
-            raise EpisodeError(
-                f"{self.path} has no frame at {time:.3f} s. If it is cut short, fetch or restore it; if it has one "
-                "frame for each row at other times, use --align-frames position.",
-                "damaged video",
-            )
-        frame: av.VideoFrame = decoded.popleft()  # taken, so that it can never serve two rows
-        return frame
+        nearest = self._nearest(time)
+        if nearest is None or nearest.key is None:
+            raise self._no_frame(time)
+        self._found = nearest.time
+        # It is taken, so that it can never serve two rows.
+        self._candidates = [packet for packet in self._candidates if packet.time > nearest.time]
+        self._skip_to_keyframe()
+        return nearest.key
 
-    def _time(self, item: Any) -> float:
-        if item.pts is None:
-            raise _damaged(self.path, "a frame has no time")
-        return float(item.pts * self._tick)
+    def decode(self) -> av.VideoFrame:
+        """The frame that `find` went to."""
+        while self._decoded or self._decode_more():
+            frame = self._decoded.popleft()
+            time = self._reader.time_of(frame)
+            if time == self._found:
+                return frame
+            if time > self._found:
+                break
+        raise self._no_frame(self._found)
+
+    def _no_frame(self, time: float) -> EpisodeError:
+        return EpisodeError(
+            f"{self.path} has no frame at {time:.3f} s. If it is cut short, fetch or restore it; if it has one "
+            "frame for each row at other times, use --align-frames position.",
+            "damaged video",
+        )
 
     def _seek(self, time: float) -> None:
-        back = 0.0
+        self._candidates.clear()
+        self._keyframes.clear()
+        self._undecoded.clear()
+        self._restart_decoding()
+        self._latest = None
+        self._queue(self._reader.seek(time))
+
+    def _nearest(self, time: float) -> Packet | None:
+        """Read on until no later packet could be nearer."""
+        nearest = None
+        distance = self._half_frame
+        looked_at = 0
         while True:
-            self._container.seek(max(0, int((time + _SAME_TIME - back) / self._tick)), stream=self._stream)
-            self._packets, self._furthest = self._container.demux(self._stream), -math.inf
-            self._start_afresh()
-            # With B-frames, the keyframe that a seek finds can be shown after the frame that is wanted.
-            if not self._read() or self._furthest <= time + _SAME_TIME or time - back <= self.first:
-                return
-            back = 2 * back or 4 / self.rate
+            for packet in self._candidates[looked_at:]:
+                if abs(packet.time - time) < distance:
+                    nearest = packet
+                    distance = abs(packet.time - time)
+            looked_at = len(self._candidates)
+            is_past = self._latest is not None and self._latest.decoded_at >= time + distance
+            if distance < SAME_TIME or is_past or not self._queue(self._reader.read()):
+                return nearest
 
-    def _skip_to(self, time: float) -> None:
-        """Read on to the wanted frame, dropping what a later keyframe makes needless."""
-        while self._furthest < time - _SAME_TIME and self._read():
-            packet = self._waiting[-1]
-            if len(self._waiting) > 1 and packet.is_keyframe and self._time(packet) <= time + _SAME_TIME:
-                self._start_afresh(packet)
-
-    def _start_afresh(self, *packets: Any) -> None:
-        self._waiting, self._entry = deque(packets), None
-        self._decoded.clear()
-        self._decoder.flush_buffers()
-
-    def _read(self) -> bool:
-        """Queue the next packet. The last is empty, and drains the decoder."""
-        if (packet := next(self._packets, None)) is None:
+    def _queue(self, packet: Packet | None) -> bool:
+        if packet is None:
             return False
-        self._waiting.append(packet)
-        if packet.size:
-            self._furthest = max(self._furthest, self._time(packet))
+        self._latest = packet
+        self._undecoded.append(packet)
+        if packet.key is not None:
+            self._candidates.append(packet)
+        if packet.data.is_keyframe:
+            self._keyframes.append(packet)
         return True
 
-    def _decode(self, count: int) -> bool:
-        while len(self._decoded) < count and (self._waiting or self._read()):
-            packet = self._waiting.popleft()
-            if packet.size:
-                self._entry = self._time(packet) if self._entry is None else self._entry
-                if self._time(packet) < self._entry:
-                    continue  # shown before the keyframe where decoding began, so it needs frames that were skipped
-            frames = [] if packet.is_corrupt else self._decoder.decode(packet)
-            if damaged := [it for it in (packet, *frames) if it.is_corrupt]:
-                raise _damaged(self.path, f"at {self._time(damaged[0]):.3f} s")
-            self._decoded.extend(frames)
-        return len(self._decoded) >= count
+    def _skip_to_keyframe(self) -> None:
+        """Drop the packets that a later keyframe makes needless."""
+        while self._keyframes and self._keyframes[0].time <= self._found:
+            keyframe = self._keyframes.popleft()
+            while self._undecoded and self._undecoded[0].number < keyframe.number:
+                self._undecoded.popleft()
+                self._restart_decoding()
+
+    def _restart_decoding(self) -> None:
+        if self._entry is not None:
+            self._entry = None
+            self._decoded.clear()
+            self._decoder.flush_buffers()
+
+    def _decode_more(self) -> bool:
+        """Feed the decoder until it gives a frame. False when the video has no more."""
+        while not self._decoded:
+            if not self._undecoded and not self._queue(self._reader.read()):
+                return self._drain()
+            packet = self._undecoded.popleft()
+            if self._entry is None:
+                self._entry = packet.time
+            if packet.time < self._entry:
+                continue  # shown before the keyframe where decoding began, so it needs frames that were skipped
+            if packet.data.is_corrupt:
+                raise damaged(self.path, f"at {packet.time:.3f} s")
+            self._take(self._decoder.decode(packet.data))
+        return True
+
+    def _drain(self) -> bool:
+        with contextlib.suppress(av.EOFError):  # it was drained before
+            self._take(self._decoder.decode(None))
+        return bool(self._decoded)
+
+    def _take(self, frames: list[av.VideoFrame]) -> None:
+        for frame in frames:
+            if frame.is_corrupt:
+                raise damaged(self.path, f"at {self._reader.time_of(frame):.3f} s")
+        self._decoded.extend(frames)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from robobake.jobs.build import build as build_in_python
-from robobake.transforms import pipeline
+from robobake.transforms.source import Source
 from tests.edits import DATA, FRONT_VIDEO, write_video
 from tests.support import DATASETS, RECIPE, attempt, build, expected, files, refused, samples
 
@@ -22,11 +22,20 @@ def test_a_change_that_keeps_a_files_size_and_time_is_noticed(copy, out):
     assert "a different build" in attempt(root, out).err
 
 
+@pytest.mark.usefixtures("inline")
 def test_a_source_that_changes_during_the_build_is_not_published(copy, out, monkeypatch):
-    root, publish = copy(NAME), pipeline.publish
-    monkeypatch.setattr(pipeline, "publish", lambda *it: write_video(root / FRONT_VIDEO, range(179)) or publish(*it))
-    assert f"{FRONT_VIDEO} changed during the build" in refused(root, out)
-    assert not out.exists()
+    root = copy(NAME)
+    changed_files = Source.changed_files
+
+    def after_a_change(source):
+        write_video(root / FRONT_VIDEO, range(179))
+        return changed_files(source)
+
+    monkeypatch.setattr(Source, "changed_files", after_a_change)
+    ran = attempt(root, out)
+    assert ran.status == 1
+    assert f"{FRONT_VIDEO} changed during the build" in ran.err
+    assert [path.name for path in out.iterdir()] == [".robobake-staging"]
 
 
 def test_the_same_build_again_does_nothing(out):
@@ -49,9 +58,11 @@ def test_a_folder_with_foreign_files_is_left_alone(name, out):
     assert ran.status == 1 and "new or empty folder" in ran.err and files(out) == {name: b"mine"}
 
 
-def test_a_foreign_file_in_an_earlier_build_stops_overwrite(out):
-    (build(DATASETS / NAME, out) / "train/notes.txt").write_text("mine")
-    assert "train/notes.txt" in attempt(DATASETS / NAME, out, "--overwrite", "--seed", "1").err
+def test_a_foreign_file_in_an_earlier_build_outlasts_overwrite(out):
+    notes = build(DATASETS / NAME, out) / "train/notes.txt"
+    notes.write_text("mine")
+    build(DATASETS / NAME, out, "--overwrite", "--seed", "1")
+    assert notes.read_text() == "mine"
 
 
 def test_the_datasets_folder_and_a_file_are_not_outputs(copy, tmp_path):

@@ -9,7 +9,7 @@ from robobake.schemas.dataset import Clip, Feature
 from robobake.storage import open_store
 from robobake.transforms.source.video import Video
 from tests.edits import DATA, EPISODES, FRONT_VIDEO, edit_column, write_video
-from tests.support import DATASETS, FRONT, attempt, barcode, build, files, refused, samples
+from tests.support import DATASETS, FRONT, attempt, barcode, build, files, picture_at, refused, samples
 
 NAME = "declared_types"
 
@@ -94,5 +94,5 @@ def test_frames_between_the_wanted_ones_are_not_decoded(tmp_path):
 
     video._decoder = Counting()
     wanted = list(range(1, 200, 10))
-    assert [barcode(video.frame_at(it / 10).to_ndarray(format="rgb24")) for it in wanted] == wanted
+    assert [barcode(picture_at(video, it / 10)) for it in wanted] == wanted
     assert len(decoded) <= 2 * len(wanted)

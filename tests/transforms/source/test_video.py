@@ -10,7 +10,7 @@ from robobake.schemas.dataset import Clip, Feature
 from robobake.storage import open_store
 from robobake.transforms.source.video import Video
 from tests.edits import DATA, EPISODES, barcode_video, edit_column, edit_info, replace_video, shift
-from tests.support import FRONT, ONE_CAMERA, barcode, barcodes, build, records, shards
+from tests.support import FRONT, ONE_CAMERA, barcode, barcodes, build, picture_at, records, shards
 
 NAME = "declared_types"
 FRAMES = range(179)
@@ -43,7 +43,7 @@ def test_frames_can_be_asked_for_in_any_order(codec, tmp_path):
 
     shuffled = np.random.default_rng(0).permutation(FRAMES).tolist()
     wanted = [*shuffled, *FRAMES[::7], *FRAMES[::2], 178, 178]
-    pictures = [video.frame_at(index / 10).to_ndarray(format="rgb24") for index in wanted]
+    pictures = [picture_at(video, index / 10) for index in wanted]
     assert [barcode(picture) for picture in pictures] == wanted
 
 

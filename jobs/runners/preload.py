@@ -4,6 +4,7 @@ import gc
 import importlib
 
 gc.disable()
-importlib.import_module("robobake.transforms.shards.publishing")  # the last step, which imports all the others
+importlib.import_module("robobake.transforms.shards.publishing")  # the last step, which imports nearly all the others
+importlib.import_module("robobake.transforms.shards.in_turn")
 gc.freeze()
 gc.enable()

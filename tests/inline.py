@@ -1,0 +1,60 @@
+"""A runner that calls a build's steps one after the other in the test's own process, without Beam.
+
+It takes a tenth of the time, and a test can watch, repeat or break any task. `--all` runs the same tests on Beam.
+"""
+
+from collections import Counter, defaultdict
+
+from robobake.jobs.runners.runner import Runner
+from robobake.transforms.render.batches import render_batch
+from robobake.transforms.render.summary import summarise
+from robobake.transforms.shards.encoding import find_damage
+from robobake.transforms.shards.in_turn import write_parts_in_turn
+from robobake.transforms.shards.planning import plan_build, trial_tasks
+from robobake.transforms.shards.publishing import Publication, begin_publishing, end_publishing, move_files
+from robobake.transforms.source.locate import join_batches, join_clues, search, searches
+from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.steps import run_task
+
+
+def grouped(pairs):
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+class InlineRunner(Runner):
+    def run(self, step, job, task):
+        return run_task(step, job, task, OpenFiles())
+
+    def submit(self, step, job, task):
+        result = self.run(step, job, task)
+        return lambda: result
+
+    def render(self, job, source):
+        found = [search(job.dataset, job.settings, where) for where in searches(source)]
+        clues = grouped(pair for by_episode in found for pair in by_episode.items())
+        batches = grouped(pair for number in clues for pair in join_clues(job.settings, number, clues[number]))
+        return [self.run(render_batch, job, join_batches(batch)) for batch in batches.values()]
+
+    def bake(self, job, source):
+        counters = Counter()
+        summaries = self.render(job, source)
+        for summary in summaries:
+            counters.update(summary.counters)
+        plan = self.run(plan_build, job, summaries)
+        counters.update(write_parts_in_turn(job, plan.parts_to_write if plan else [], self))
+        begun = self.run(begin_publishing, job, Publication(source, plan))
+        if begun:
+            counters.update(begun.counters)
+            for moves in begun.moves:
+                self.run(move_files, job, moves)
+        end_publishing(job)
+        return +counters
+
+    def inspect(self, job, source, decode=False):
+        summary = summarise(job, self.render(job, source))
+        for task in trial_tasks(job, summary) if decode else ():
+            self.run(find_damage, job, task)
+        return summary

@@ -1,0 +1,89 @@
+"""What a build was asked to be, apart from its dataset, and how two such requests differ."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from robobake.schemas.errors import RobobakeError
+from robobake.schemas.manifest import Manifest
+from robobake.schemas.settings import Settings, Window
+from robobake.storage import Store
+
+_OPTION_NAMES = {"windows": "--window", "shuffle": "--no-shuffle"}
+
+
+class BuildOptions(Struct, frozen=True):
+    """Two builds of one dataset with the same options hold the same samples."""
+
+    recipe: dict[str, Any]
+    settings: Settings
+    libraries: dict[str, str]
+    edited_by: str | None
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "BuildOptions":
+        """Those of a finished build."""
+        return cls(manifest.recipe, manifest.settings, manifest.libraries, manifest.edited_by)
+
+
+def refuse_other_options(store: Store, held: BuildOptions, wanted: BuildOptions, is_finished: bool) -> None:
+    """Raise if `store` holds a build with other options, and say which."""
+    fixed = list(_setting_differences(held.settings, wanted.settings))
+    if held.edited_by != wanted.edited_by:
+        fixed.append(f"its samples were edited by {held.edited_by or 'no function'}")
+    updatable = list(_library_differences(held.libraries, wanted.libraries))
+    update = "update"
+    # The order of a blend's components matters, and comparing dictionaries would miss it.
+    if msgspec.json.encode(held.recipe) != msgspec.json.encode(wanted.recipe):
+        updatable.insert(0, "its recipe differs")
+        update = "update --recipe"
+    if fixed or updatable:
+        raise different_build(store, [*fixed, *updatable], None if fixed else update, is_finished)
+
+
+def different_build(store: Store, differences: list[str], update: str | None, is_finished: bool) -> RobobakeError:
+    """The refusal to replace a build unasked. `update` is the command that would do instead, if one would."""
+    which = "a different build" if is_finished else "a different build, unfinished"
+    ways_out = ["--overwrite replaces it, and reuses its pictures where they fit."]
+    if is_finished and update:
+        ways_out.insert(0, f"`robobake {update}` brings it up to date in place.")
+    if is_finished:
+        ways_out.append("To keep it too, build into another folder with --reuse-images.")
+    return RobobakeError(f"{store} holds {which}: {'; '.join(differences)}.\n{' '.join(ways_out)}")
+
+
+def _setting_differences(held: Settings, wanted: Settings) -> Iterator[str]:
+    there = _by_option(held)
+    for option, here in _by_option(wanted).items():
+        if here != there[option]:
+            yield f"{option} is {_spell(there[option])} there and {_spell(here)} here"
+
+
+def _by_option(settings: Settings) -> dict[str, Any]:
+    values = structs.asdict(settings) | structs.asdict(settings.pictures)
+    del values["pictures"]
+    del values["skip_bad_episodes"]  # it changes no sample of a build that could be made without it
+    values["shuffle"] = not settings.shuffle
+    values["size"] = settings.pictures.size and "{}x{}".format(*settings.pictures.size)
+    values["episodes"] = settings.episodes and tuple(f"{start}:{stop}" for start, stop in settings.episodes)
+    return {_OPTION_NAMES.get(name, "--" + name.replace("_", "-")): value for name, value in values.items()}
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, Window):
+        return f"{value.start}:{value.stop}:{value.step}".removesuffix(":1")
+    if isinstance(value, dict):
+        value = tuple(f"{name}={_spell(window)}" for name, window in value.items())
+    if isinstance(value, tuple):
+        return ",".join(value) or "none"
+    return "not set" if value is None else str(value)
+
+
+def _library_differences(held: dict[str, str], wanted: dict[str, str]) -> Iterator[str]:
+    for name, version in wanted.items():
+        if held.get(name) != version:
+            yield f"it was written with {name} {held.get(name)}, and this is {version}"

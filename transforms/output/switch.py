@@ -1,0 +1,123 @@
+"""Putting a finished build in place. This is the only code that changes a file outside the staging folder.
+
+The whole plan is staged first, and every step can be repeated. So whichever job finds the plan can carry it out.
+While shards are being moved the folder has no manifest.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct, structs
+
+from robobake.schemas.dataset import File
+from robobake.schemas.errors import EnvironmentalError
+from robobake.schemas.manifest import MANIFEST, ListedFile, Manifest, parse_manifest
+from robobake.schemas.part import PARTS
+from robobake.storage import Store
+from robobake.transforms.output.folder import CLAIM, STAGED_PARTS, STAGING, SWITCH, Folder, read_record
+from robobake.transforms.output.integrity import broken_files
+from robobake.transforms.output.state import STATE
+from robobake.transforms.source.dataset import list_folders
+
+
+class Move(Struct, frozen=True):
+    """A file that gets another path. No move's source is another's target, so their order does not matter."""
+
+    source: str
+    target: ListedFile
+
+
+class Switch(Struct, frozen=True):
+    """All that turns the folder's present state into the new build."""
+
+    request: str
+    moves: list[Move]
+    removals: list[str]  # files of the earlier build that the new one lacks
+    companions: dict[str, bytes]  # only those that have to be written
+    manifest: bytes
+    state: bytes
+
+
+def begin_switch(folder: Folder, switch: Switch) -> None:
+    """Stage the plan, and withdraw the manifest if it is about to become untrue."""
+    folder.check_claim()
+    folder.write_record(SWITCH, switch)
+    folder.check_claim()
+    _withdraw_manifest(folder.store, switch)
+
+
+def make_moves(store: Store, moves: Sequence[Move]) -> None:
+    """Any of a switch's moves. One that was made before is passed over."""
+    store.move([(move.source, move.target.path) for move in moves])
+
+
+def end_switch(folder: Folder, switch: Switch) -> None:
+    """Make the moves that are left. Then write the manifest, if the folder is whole, and remove the staged work."""
+    store = folder.store
+    manifest = parse_manifest(switch.manifest, MANIFEST)
+    sources = list_folders(store, [*manifest.splits, STAGED_PARTS])
+    make_moves(store, [move for move in switch.moves if move.source in sources])
+    lost = _lost_files(store, switch, manifest)
+    if lost:
+        store.remove([SWITCH])
+        raise EnvironmentalError(f"{store.show(min(lost))} went missing during the build. Run the command again.")
+    store.remove(switch.removals)
+    for path, data in switch.companions.items():
+        folder.write(path, data)
+    if store.read_if_present(MANIFEST) != switch.manifest:
+        folder.write(MANIFEST, switch.manifest)
+    folder.write(STATE, switch.state)
+    remove_staging(store)
+
+
+def remove_staging(store: Store) -> None:
+    """The claim and the plan go last, so that a job that is killed here leaves the rest to the next."""
+    store.remove(path for path in store.list(STAGING) if path not in (CLAIM, SWITCH))
+    store.remove([CLAIM])
+    store.remove([SWITCH])
+    store.remove_folder(STAGING)
+
+
+def finish_interrupted_switch(store: Store) -> None:
+    """Carry out a plan that a job has left. If some of its files are lost it is dropped, and a build makes them."""
+    switch = read_record(store, SWITCH, Switch)
+    if switch is None:
+        return
+    folder = Folder(store, switch.request)
+    claim = folder.read_claim()
+    announced = store.read_if_present(MANIFEST)
+    is_overtaken = announced not in (None, switch.manifest) and (claim is None or claim.request != switch.request)
+
+    manifest = parse_manifest(switch.manifest, MANIFEST)
+    listing = list_folders(store, [*manifest.splits, PARTS, STAGED_PARTS])
+    waiting = {move.target: move.source for move in switch.moves if move.source in listing}
+    files = [structs.replace(file, path=waiting.get(file, file.path)) for file in manifest.files]
+    broken = broken_files(store, files, listing, witness=store.stat(SWITCH)) | _never_moved(store, switch, listing)
+    if is_overtaken or broken:
+        store.remove([SWITCH])
+        return
+    if waiting or announced != switch.manifest:
+        _withdraw_manifest(store, switch)
+    end_switch(folder, switch)
+
+
+def _lost_files(store: Store, switch: Switch, manifest: Manifest) -> set[str]:
+    listing = list_folders(store, [*manifest.splits, PARTS])
+    lost = {file.path for file in manifest.files if file.path not in listing or listing[file.path].size != file.size}
+    return lost | _never_moved(store, switch, listing)
+
+
+def _never_moved(store: Store, switch: Switch, listing: Mapping[str, File]) -> set[str]:
+    """If a move's source was deleted, its target is still the earlier build's, which may well have the same size."""
+    plan = store.stat(SWITCH)
+    begun = plan.modified if plan else 0
+    older = [
+        move.target
+        for move in switch.moves
+        if move.source not in listing and move.target.path in listing and listing[move.target.path].changed < begun
+    ]
+    return broken_files(store, older, listing, witness=None)
+
+
+def _withdraw_manifest(store: Store, switch: Switch) -> None:
+    if switch.moves or switch.removals:
+        store.remove([MANIFEST])

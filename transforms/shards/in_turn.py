@@ -1,0 +1,59 @@
+"""Writing the parts one after the other on this machine's workers.
+
+Beam's local runner finishes each stage before it begins the next, and keeps all that passes between them in memory.
+It would stage the whole build before writing a shard. These are the same steps, a part at a time.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+from robobake.transforms.job import Job
+from robobake.transforms.shards.assembly import Receipt, assemble_shard
+from robobake.transforms.shards.columns import stage_columns
+from robobake.transforms.shards.encoding import Encoded, ShardSegment, encode_task
+from robobake.transforms.shards.finishing import finish_part
+from robobake.transforms.shards.layout import PartLayout
+from robobake.transforms.shards.work import tasks_of_part
+from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.steps import Workers, run_task
+
+
+def write_parts_in_turn(job: Job, parts: Sequence[PartLayout], workers: Workers) -> Counter[str]:
+    """Returns the counters. The next part's encoding is queued behind this one's shards, so that no core waits."""
+    counters: Counter[str] = Counter()
+    encodings = (_Encoding(job, part, workers) for part in parts)
+    encoding = next(encodings, None)
+    while encoding:
+        part = encoding.part
+        assembling = [workers.submit(assemble_shard, job, segments) for segments in encoding.wait(counters)]
+        encoding = next(encodings, None)
+        for wait in assembling:
+            counters.update(receipt_counters(wait()))
+        run_task(finish_part, job, part, OpenFiles())
+    return counters
+
+
+def receipt_counters(receipt: Receipt | None) -> dict[str, int]:
+    """What a written shard adds to the job's counters."""
+    return {"shards": 1, "bytes_written": receipt.shard.size} if receipt else {}
+
+
+class _Encoding:
+    """One part's tasks, once they have been handed out."""
+
+    def __init__(self, job: Job, part: PartLayout, workers: Workers) -> None:
+        self.part = part
+        self._columns = workers.submit(stage_columns, job, part)
+        tasks = run_task(tasks_of_part, job, part, OpenFiles()) or []
+        self._tasks: list[Callable[[], Encoded | None]] = [workers.submit(encode_task, job, task) for task in tasks]
+
+    def wait(self, counters: Counter[str]) -> list[list[ShardSegment]]:
+        """The segments of each shard."""
+        by_shard = defaultdict(list)
+        for wait in self._tasks:
+            encoded = wait() or Encoded()
+            counters.update(encoded.counters)
+            for segment in encoded.segments:
+                by_shard[segment.shard].append(segment)
+        self._columns()
+        return [by_shard[shard] for shard in sorted(by_shard)]

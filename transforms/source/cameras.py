@@ -1,0 +1,120 @@
+"""An episode's pictures, whether they are in videos or inside the parquet.
+
+A picture's *key* is a hash of the compressed data that it is decoded from. It is the same in a copy of the file, in a
+longer file, and under another episode number.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Protocol
+
+import av
+import msgspec
+from msgspec import Struct
+
+from robobake.schemas.dataset import Clip, Feature, File
+from robobake.schemas.errors import EpisodeError
+from robobake.schemas.hashing import hash63
+from robobake.schemas.packing import Array, pack
+from robobake.transforms.source.dataset import Dataset
+from robobake.transforms.source.embedded import stored_picture
+from robobake.transforms.source.locate import RowGroupRef
+from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.video import Video, open_video
+
+
+class PictureSources(Struct, frozen=True):
+    """Where each row of an episode has its pictures."""
+
+    clips: dict[str, Clip]
+    video_times: dict[str, Array]
+    row_groups: list[RowGroupRef]  # these three are empty unless a camera is stored in the parquet
+    row_group: Array
+    row_in_group: Array
+
+    @property
+    def files(self) -> set[File]:
+        """Those that hold pictures."""
+        videos = {clip.file for clip in self.clips.values() if clip.file}
+        return videos | {row_group.file for row_group in self.row_groups}
+
+    def stamp(self, cameras: dict[str, Feature]) -> int:
+        """A hash of the files' sizes and times, and of the places in them. While it holds, so do the keys."""
+        videos = [clip.file for clip in self.clips.values()]
+        row_groups = [(row_group.file, row_group.number) for row_group in self.row_groups]
+        depths = {name: depth_details(camera) for name, camera in cameras.items()}
+        return hash63(pack([depths, videos, self.video_times, row_groups, self.row_group, self.row_in_group]))
+
+
+class Camera(Protocol):
+    """A cursor over one camera's pictures, which is fastest when rows ascend."""
+
+    row: int
+
+    def find(self, row: int) -> int:
+        """Go to a row's picture, and return its key. Nothing is decoded."""
+
+    def load(self) -> av.VideoFrame | bytes:
+        """The picture that `find` went to: a decoded frame, or the stored file."""
+
+
+def depth_details(camera: Feature) -> object:
+    """What the metadata says about how a camera's values become millimetres."""
+    return (camera.info, camera.video_info) if camera.is_depth else None
+
+
+@contextlib.contextmanager
+def open_camera(
+    dataset: Dataset, sources: PictureSources, name: str, episode: int, frame_index: Array, open_files: OpenFiles
+) -> Iterator[Camera]:
+    """An episode's error that is raised meanwhile gains the episode, the frame and the camera."""
+    feature = dataset.features[name]
+    seed = hash63(msgspec.json.encode(depth_details(feature)))
+    camera: Camera | None = None
+    try:
+        if name in sources.clips:
+            with open_video(dataset.store, sources.clips[name], feature, dataset.info.fps, open_files) as video:
+                camera = _VideoCamera(video, sources.video_times[name], seed)
+                yield camera
+        else:
+            camera = _StoredCamera(dataset, sources, name, seed, open_files)
+            yield camera
+    except EpisodeError as error:
+        frame = frame_index[camera.row if camera else 0]
+        raise error.at(f"Episode {episode}, frame {frame}, {name}") from None
+
+
+class _VideoCamera:
+    def __init__(self, video: Video, times: Array, seed: int) -> None:
+        self.row = 0
+        self._video = video
+        self._times = times
+        self._seed = seed
+
+    def find(self, row: int) -> int:
+        self.row = row
+        return self._video.find(float(self._times[row])) ^ self._seed
+
+    def load(self) -> av.VideoFrame:
+        return self._video.decode()
+
+
+class _StoredCamera:
+    def __init__(self, dataset: Dataset, sources: PictureSources, name: str, seed: int, open_files: OpenFiles) -> None:
+        self.row = 0
+        self._store = dataset.store
+        self._sources = sources
+        self._name = name
+        self._seed = seed
+        self._open_files = open_files
+        self._data = b""
+
+    def find(self, row: int) -> int:
+        self.row = row
+        group = self._sources.row_groups[self._sources.row_group[row]]
+        row_in_group = int(self._sources.row_in_group[row])
+        self._data = stored_picture(self._store, group.file, group.number, row_in_group, self._name, self._open_files)
+        return hash63(self._data, self._seed)
+
+    def load(self) -> bytes:
+        return self._data

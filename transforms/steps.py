@@ -1,0 +1,52 @@
+"""Running one task of one step, with the response to an error that its type calls for, on any runner."""
+
+import time
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from robobake.schemas.errors import EnvironmentalError, UnreadableFileError
+from robobake.transforms.job import Job
+from robobake.transforms.source.open_files import OpenFiles
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Step = Callable[[Job, Task, OpenFiles], Result]
+
+_PAUSES = (0.2, 1.0, 3.0)  # seconds, before each further try of a file that cannot be read
+
+
+class Workers(Protocol):
+    """Processes on this machine that run tasks."""
+
+    def submit(self, step: Step[Task, Result], job: Job, task: Task) -> Callable[[], Result | None]:
+        """Start `run_task`. Returns a function that waits for its result."""
+
+
+def run_task(step: Step[Task, Result], job: Job, task: Task, open_files: OpenFiles) -> Result | None:
+    """None means that the task came too late: a twin of it has finished the build, and cleared its files away."""
+    try:
+        return _with_retries(step, job, task, open_files)
+    except (FileNotFoundError, EnvironmentalError) as error:
+        if job.out and job.out.is_settled():
+            return None
+        if isinstance(error, EnvironmentalError):
+            raise
+        raise went_missing(error) from None
+
+
+def went_missing(error: FileNotFoundError) -> EnvironmentalError:
+    """The error for a file that the build itself wrote or listed."""
+    return EnvironmentalError(
+        f"{error.filename or str(error)!r} went missing during the build. "
+        "Make sure that nothing else uses these folders, then run the command again."
+    )
+
+
+def _with_retries(step: Step[Task, Result], job: Job, task: Task, open_files: OpenFiles) -> Result:
+    for pause in _PAUSES:
+        try:
+            return step(job, task, open_files)
+        except UnreadableFileError:
+            open_files.close()
+            time.sleep(pause)
+    return step(job, task, open_files)

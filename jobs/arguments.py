@@ -122,7 +122,7 @@ def _define_build(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Beam's options, such as --runner, may follow."
     parser.add_argument("dataset", help=_DATASET_HELP)
     parser.add_argument("out", help="a new or empty folder, or an s3:// or gs:// address")
-    parser.add_argument("--recipe", required=True, help=_RECIPE_HELP)
+    parser.add_argument("--recipe", help=f"{_RECIPE_HELP}; without one, each sample holds its task")
     parser.add_argument("--overwrite", action="store_true", help="replace a different build in OUT")
     parser.add_argument("--reuse-images", metavar="OLD_OUT", help="copy the pictures that an earlier build holds")
     _add_cluster_options(parser)
@@ -194,6 +194,7 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
 def _add_sample_settings(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("samples")
     group.add_argument("--rephrase-tasks", action="store_true", help="rotate ${task} through its task_aug rephrasings")
+    group.add_argument("--render-unannotated", action="store_true", help="run the recipe on unannotated frames too")
     group.add_argument(
         "--keep",
         choices=("all", "matched", "targets"),
@@ -241,9 +242,9 @@ def _add_picture_settings(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--max-side", type=int, metavar="N", help="shrink to fit, keeping the proportions")
     group.add_argument(
         "--align-frames",
-        choices=("time", "position"),
+        choices=("time", "position", "nearest"),
         default="time",
-        help="pair rows and video frames by timestamp, or in order",
+        help="pair rows and video frames by timestamp, in order, or by the nearest even if it repeats",
     )
 
 

@@ -22,7 +22,7 @@ from robobake.transforms.source import open_source
 def build(
     dataset: Location,
     out: Location,
-    recipe: Recipe | Location,
+    recipe: Recipe | Location | None = None,
     settings: Settings | None = None,
     *,
     overwrite: bool = False,
@@ -33,7 +33,7 @@ def build(
 ) -> Result:
     """Build `out`, resume it, mend it, or find that it is already built. `edit` is as in `Job.create`."""
     runner = runner or Runner()
-    loaded = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+    loaded = as_recipe(recipe or Recipe())
     store = open_output(out, storage_options)
     old = open_store(reuse_images, storage_options) if reuse_images else None
     runner.check_reach(OUT=out, DATASET=dataset, OLD_OUT=reuse_images)
@@ -70,6 +70,11 @@ def command(arguments: argparse.Namespace) -> int:
         )
     )
     return 0
+
+
+def as_recipe(recipe: Recipe | Location) -> Recipe:
+    """A recipe as it is, or the one that a name or a file stands for."""
+    return recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
 
 
 def runner_of(arguments: argparse.Namespace) -> Runner:

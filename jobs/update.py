@@ -6,12 +6,12 @@ import time
 from msgspec import structs
 
 from robobake.jobs.arguments import storage_options_of
-from robobake.jobs.build import open_output, refuse_same_folder, runner_of
+from robobake.jobs.build import as_recipe, open_output, refuse_same_folder, runner_of
 from robobake.jobs.passes import Result, locked, run_passes
 from robobake.jobs.runners.runner import Runner
 from robobake.jobs.terminal.printing import say
 from robobake.jobs.terminal.results import describe_result
-from robobake.recipes import Recipe, load_recipe
+from robobake.recipes import Recipe
 from robobake.recipes.parse import parse_definition
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.manifest import MANIFEST
@@ -35,7 +35,7 @@ def update(
 ) -> Result:
     """Bring the build in `out` up to date with its dataset, or with another recipe. Its settings stay."""
     runner = runner or Runner()
-    given = recipe if recipe is None or isinstance(recipe, Recipe) else load_recipe(recipe)
+    given = as_recipe(recipe) if recipe else None
     store = open_output(out, storage_options)
     runner.check_reach(OUT=out, DATASET=dataset)
     with locked(store):

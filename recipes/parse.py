@@ -26,7 +26,7 @@ def parse_recipe(source: str | bytes, name: str = "recipe") -> Recipe:
 
 def parse_definition(definition: dict[str, Any], name: str) -> Recipe:
     """The recipe whose `definition` this is, as a manifest holds it."""
-    return _parse_root(Node.of(definition, f"{name}, line 1"))
+    return _parse_root(Node.of(definition, f"{name}, line 1")) if definition else Recipe()
 
 
 def _parse_root(root: Node) -> Recipe:

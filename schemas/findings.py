@@ -9,6 +9,18 @@ FALLBACK = "(task fallback)"  # stands for the branch of a frame that has only i
 MESSAGES = "(messages)"  # stands for the branch of a recipe that is not a blend
 
 
+class Remark(Struct, frozen=True):
+    """How often something odd was seen, and where first."""
+
+    count: int
+    episode: int
+    frame: int | None = None
+
+    def __add__(self, other: "Remark") -> "Remark":
+        first = min(self, other, key=lambda remark: (remark.episode, remark.frame or 0))
+        return Remark(self.count + other.count, first.episode, first.frame)
+
+
 class Counts(Struct):
     """Totals that add up over episodes."""
 
@@ -28,6 +40,14 @@ class Counts(Struct):
     rephrasings_used: int = 0
     empty_targets: dict[str, int] = {}  # samples, by turn
     absolute_coordinates: int = 0  # samples with points or boxes that are not fractions of the picture
+    picture_sizes: dict[str, int] = {}  # episodes, by camera and size as written: `CAMERA WIDTHxHEIGHT`
+    remarks: dict[str, Remark] = {}  # by the note's words, which follow the count
+
+    def remark(self, words: str, episode: int, frame: int | None = None, count: int = 1) -> None:
+        """Count something for a note such as `12 frames have no task. The first is episode 3, frame 7.`"""
+        if count:
+            seen = Remark(count, episode, frame)
+            self.remarks[words] = self.remarks[words] + seen if words in self.remarks else seen
 
     @classmethod
     def total(cls, addends: Iterable["Counts"]) -> "Counts":
@@ -37,7 +57,7 @@ class Counts(Struct):
             for name, so_far in sums.items():
                 if isinstance(so_far, dict):
                     for key, count in getattr(counts, name).items():
-                        add(so_far, key, count)
+                        so_far[key] = so_far[key] + count if key in so_far else count
                 else:
                     sums[name] += getattr(counts, name)
         for name, summed in sums.items():

@@ -57,6 +57,8 @@ class Row(Struct, frozen=True, gc=False):
     camera: str | None = None
     tool_calls: tuple[str, ...] = ()  # as JSON, which keeps a row hashable
     tool_names: tuple[str, ...] = ()
+    end: float | None = None  # of a span, exclusive; without one a row lasts until the next of its style
+    origin: str | None = None  # the label file, column or form that it came from; None for the language columns
 
 
 class Frame(Struct, frozen=True):

@@ -58,6 +58,7 @@ class Settings(Struct, frozen=True, kw_only=True):
 
     name: str | None = None
     rephrase_tasks: bool = False
+    render_unannotated: bool = False
     keep: Literal["all", "matched", "targets"] = "all"
     cameras: tuple[str, ...] | None = None
     features: tuple[str, ...] | None = None
@@ -70,7 +71,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     part_samples: Annotated[int, Meta(ge=1, le=_MAX_PART_SAMPLES)] = PART_SAMPLES
     seed: Count = 0
     shuffle: bool = True
-    align_frames: Literal["time", "position"] = "time"
+    align_frames: Literal["time", "position", "nearest"] = "time"
     skip_bad_episodes: bool = False
 
     def check(self) -> None:

@@ -17,14 +17,12 @@ from robobake.transforms.render.editing import edit_conversations
 from robobake.transforms.render.episode import EpisodeSummary, RenderedEpisode, stage_episodes
 from robobake.transforms.render.examples import Examples
 from robobake.transforms.render.identity import hash_contents, recognise
-from robobake.transforms.source.alignment import frame_times
 from robobake.transforms.source.blame import check_unchanged
-from robobake.transforms.source.cameras import PictureSources
-from robobake.transforms.source.columns import Floats
 from robobake.transforms.source.frames import Frames
 from robobake.transforms.source.labels import tasks_of
 from robobake.transforms.source.locate import Batch, Clues, LocatedEpisode, Search, rows_per_batch, search
 from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.picture_checks import check_pictures
 from robobake.transforms.source.rows import read_episodes
 
 _FRAME_FIELDS_BYTES = 64  # about what a frame's own fields add to its conversation's JSON
@@ -87,13 +85,9 @@ def render_episode(
     if isinstance(frames, Problem):
         return [frames]
     episode = located.episode
-    problems = []
-    video_times: dict[str, Floats] = {}
-    for camera, clip in episode.clips.items():
-        try:
-            video_times[camera] = frame_times(job.dataset, camera, clip, frames, job.settings.align_frames, open_files)
-        except EpisodeError as error:
-            problems.append(Problem.of(error.at(f"Episode {episode.index}, {camera}"), episode.index))
+    picture_counts = Counts()
+    sources = check_pictures(job.dataset, job.settings, located, frames, picture_counts, open_files)
+    problems = sources if isinstance(sources, list) else []
     try:
         tasks = tasks_of(job.dataset, episode, frames, open_files)
         samples = render_conversations(job.dataset, job.recipe, job.settings, episode.index, frames, tasks)
@@ -101,7 +95,7 @@ def render_episode(
             samples = edit_conversations(job.edit, episode.index, frames, samples)
     except (EpisodeError, RecipeError) as error:
         problems.append(Problem.of(error, episode.index))
-    if problems:
+    if problems or isinstance(sources, list):
         return problems
 
     uses = Counter(samples.renderings)
@@ -110,7 +104,7 @@ def render_episode(
     count_samples(samples.counts, frames, samples.rows, samples.renderings, uses)
     rendered = RenderedEpisode(
         episode=episode.index,
-        counts=samples.counts,
+        counts=Counts.total([samples.counts, picture_counts]),
         rows=np.array(samples.rows, np.int64),
         conversation=np.fromiter(map(numbers.__getitem__, samples.renderings), np.int32, len(samples.rows)),
         conversations=[open_json(rendering, episode.index) for rendering in uses],
@@ -119,16 +113,9 @@ def render_episode(
         timestamp=frames.timestamp,
         arrays=frames.arrays,
         texts=frames.texts,
-        pictures=_picture_sources(job, located, frames, video_times),
+        pictures=sources,
     )
     return EpisodeResult(frames, tasks, rendered, list(uses))
-
-
-def _picture_sources(job: Job, located: LocatedEpisode, frames: Frames, times: dict[str, Floats]) -> PictureSources:
-    clips = located.episode.clips
-    if len(clips) == len(job.dataset.cameras):
-        return PictureSources(clips, times, [], frames.row_group[:0], frames.row[:0])
-    return PictureSources(clips, times, located.row_groups, frames.row_group, frames.row)
 
 
 def _json_bytes(rendered: RenderedEpisode) -> int:

@@ -1,10 +1,9 @@
 """Adding up the rendered batches, and judging whether a build can go ahead."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, structs
 
-from robobake.recipes import Recipe
 from robobake.schemas.errors import EpisodeError, Problem, RecipeError, RobobakeError
 from robobake.schemas.findings import Counts, Findings
 from robobake.schemas.manifest import main_split
@@ -51,7 +50,7 @@ def estimate_bytes(episodes: Iterable[EpisodeSummary], sample_size: SampleSize) 
 def summarise(job: Job, batches: Sequence[BatchSummary]) -> DatasetSummary:
     """The result does not depend on the order of the batches."""
     examples = Examples.first_of(batch.examples for batch in batches)
-    findings = _findings(job.recipe, job.settings, Counts.total(batch.counts for batch in batches), examples)
+    findings = _findings(job, Counts.total(batch.counts for batch in batches), examples)
     episodes = sorted((episode for batch in batches for episode in batch.episodes), key=lambda episode: episode.index)
     split_samples = samples_by_split(episode for episode in episodes if not episode.damage)
 
@@ -92,10 +91,18 @@ def refusal(problems: list[Problem]) -> RobobakeError:
     return RobobakeError("\n".join(lines))
 
 
-def _findings(recipe: Recipe, settings: Settings, counts: Counts, examples: Examples) -> Findings:
+def _findings(job: Job, counts: Counts, examples: Examples) -> Findings:
+    recipe = job.recipe
     names = [component.name for component in recipe.components if component.name is not None]
     counts = structs.replace(counts, branches={name: counts.branches.get(name, 0) for name in names})
-    return Findings(counts, mix(recipe, counts), list(notes_on(recipe, settings, counts)), examples.timelines)
+    notes = [*job.dataset.notes, *_remarks(counts), *notes_on(recipe, job.settings, counts)]
+    return Findings(counts, mix(recipe, counts), notes, examples.timelines)
+
+
+def _remarks(counts: Counts) -> Iterator[str]:
+    for words, remark in counts.remarks.items():
+        frame = "" if remark.frame is None else f", frame {remark.frame}"
+        yield f"{remark.count:,} {words} The first is episode {remark.episode}{frame}."
 
 
 def _files_before_episodes(problem: Problem) -> tuple[int, str]:

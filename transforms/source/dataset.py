@@ -19,6 +19,7 @@ class Dataset(Struct, frozen=True):
     task_table: File
     subtask_table: File | None
     absent_cameras: frozenset[str]  # chosen, but without a single video file
+    notes: tuple[str, ...] = ()  # what opening it showed that the user should know
 
     @property
     def cameras(self) -> dict[str, Feature]:

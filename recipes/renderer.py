@@ -23,9 +23,14 @@ _REPHRASING_TICKET = b"task_aug:%d"
 _MomentKey = tuple[int, int, str, int | None]
 
 
-def render(recipe: Recipe, frame: Frame, *, rephrase_tasks: bool = False) -> Rendering | None:
-    """Render one frame. None means that a build leaves it out: nothing matched, and it has no task."""
-    renderer = Renderer(recipe, rephrase_tasks=rephrase_tasks)
+def render(
+    recipe: Recipe, frame: Frame, *, rephrase_tasks: bool = False, render_unannotated: bool = False
+) -> Rendering | None:
+    """Render one frame. None means that a build leaves it out: nothing matched, and it has no task.
+
+    With `render_unannotated`, the recipe runs on a frame without annotations too.
+    """
+    renderer = Renderer(recipe, rephrase_tasks=rephrase_tasks, render_unannotated=render_unannotated)
     return renderer.render(frame.index, to_float32(frame.timestamp), frame.task, frame.persistent, frame.events)
 
 
@@ -40,8 +45,10 @@ class Renderer:
     Frames with the same rows should pass the same tuple: it is recognised by identity, which costs nothing.
     """
 
-    def __init__(self, recipe: Recipe, *, rephrase_tasks: bool = False) -> None:
+    def __init__(self, recipe: Recipe, *, rephrase_tasks: bool = False, render_unannotated: bool = False) -> None:
         self.rephrase_tasks = rephrase_tasks
+        self.render_unannotated = render_unannotated
+        self._has_components = bool(recipe.components)
         self._routed = [component for component in recipe.components if component.routed]
         ordinary = [component for component in recipe.components if not component.routed]
         self._ordinary = _Lottery(ordinary, _ORDINARY_TICKET)
@@ -65,10 +72,20 @@ class Renderer:
         key = (bisect_right(history.boundaries, t), id(events), task, rephrasing_number)
         moment = self._moments.get(key)
         if moment is None:
-            moment = _Moment(t, task, self._task_row(task, rephrasing_number), history, events)
-            moment.choose_candidates(self._routed, self._ordinary)
+            moment = self._new_moment(t, task, rephrasing_number, events)
             self._moments[key] = moment
         return moment.render(index)
+
+    def _new_moment(self, t: float, task: str, rephrasing_number: int | None, events: Sequence[Row]) -> "_Moment":
+        # Without a recipe, annotations must not decide which frames are samples.
+        is_annotated = self._has_components and bool(self._history.rows or events)
+        task_row = self._task_row(task, rephrasing_number)
+        moment = _Moment(t, task, task_row, self._history, events, is_always_kept=not is_annotated)
+        if is_annotated or self.render_unannotated:
+            moment.choose_candidates(self._routed, self._ordinary)
+        else:
+            moment.choose_candidates([], _NO_CANDIDATES)
+        return moment
 
     def _task_row(self, task: str, rephrasing_number: int | None) -> Row:
         """What `${task}` stands for."""
@@ -103,21 +120,20 @@ _NO_CANDIDATES = _Lottery([], b"")
 class _Moment:
     """Frames that differ in nothing but their index."""
 
-    def __init__(self, t: float, task: str, task_row: Row, history: History, events: Sequence[Row]) -> None:
+    def __init__(
+        self, t: float, task: str, task_row: Row, history: History, events: Sequence[Row], is_always_kept: bool
+    ) -> None:
         self._t = t
         self._task = task
         self._task_row = task_row
         self._history = history
         self._events = events  # holding them also keeps their `id`, which is in the moment's key, from being reused
+        self._is_always_kept = is_always_kept  # even with no task and no messages
         self._lottery = _NO_CANDIDATES
         self._rendered: dict[int, Rendering | None] = {}  # by the number that the lottery draws
 
     def choose_candidates(self, routed: list[Component], ordinary: _Lottery) -> None:
         """Settle what the frames draw among: the routed components that render here, or else the ordinary ones."""
-        is_annotated = self._history.rows or self._events
-        if not is_annotated:
-            self._rendered[0] = task_fallback(self._task) or Rendering([], [], [], fallback=True)
-            return
         matching: list[Component] = []
         for component in routed:
             rendering = self._render_component(component)
@@ -129,15 +145,20 @@ class _Moment:
         elif ordinary.components:
             self._lottery = ordinary
         else:
-            self._rendered[0] = task_fallback(self._task)
+            self._rendered[0] = self._fallback()
 
     def render(self, index: int) -> Rendering | None:
         # A component is rendered only once it is drawn, since only then is its ambiguity an error.
         drawn = self._lottery.draw(index)
         if drawn not in self._rendered:
             component = self._lottery.components[drawn]
-            self._rendered[drawn] = self._render_component(component) or task_fallback(self._task)
+            self._rendered[drawn] = self._render_component(component) or self._fallback()
         return self._rendered[drawn]
+
+    def _fallback(self) -> Rendering | None:
+        if self._is_always_kept and not self._task:
+            return Rendering([], [], [], fallback=True)
+        return task_fallback(self._task)
 
     def _render_component(self, component: Component) -> Rendering | None:
         bound: dict[str, Row | None] = {"task": self._task_row}

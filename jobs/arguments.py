@@ -236,8 +236,8 @@ def _add_picture_settings(parser: argparse.ArgumentParser) -> None:
     )
     cameras.add_argument("--no-images", dest="cameras", action="store_const", const=(), help="no cameras")
     group.add_argument("--image-format", choices=("jpg", "png"), default="jpg", help="default: jpg")
-    group.add_argument("--quality", type=int, default=95, metavar="N", help="of JPEG, 1 to 100 (default: 95)")
-    group.add_argument("--subsampling", choices=("420", "444"), default="420", help="of JPEG's colour (default: 420)")
+    group.add_argument("--quality", type=int, metavar="N", help="of JPEG, 1 to 100 (default: 95, or 100 if small)")
+    group.add_argument("--subsampling", choices=("420", "444"), help="of JPEG's colour (default: 420, or 444 if small)")
     group.add_argument("--size", type=parse_size, metavar="WxH", help="resize to exactly this")
     group.add_argument("--max-side", type=int, metavar="N", help="shrink to fit, keeping the proportions")
     group.add_argument(

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from robobake.schemas.errors import RobobakeError
 
@@ -13,6 +13,7 @@ MAX_CAMERA_WINDOW_STEPS = 64
 _OFFSET_LIMIT = 10**6
 PART_SAMPLES = 250_000
 _MAX_PART_SAMPLES = 10_000_000
+_SMALL_SIDE = 160
 _MAX_SHARDS = 1_000_000  # their numbers have six digits
 _MAX_INT64 = 2**63 - 1
 
@@ -25,10 +26,20 @@ class Pictures(Struct, frozen=True, kw_only=True):
     """How pictures are sized and encoded."""
 
     image_format: Literal["jpg", "png"] = "jpg"
-    quality: Annotated[int, Meta(ge=1, le=100)] = 95
-    subsampling: Literal["420", "444"] = "420"
+    quality: Annotated[int, Meta(ge=1, le=100)] | None = None  # these two: None leaves it to `for_camera`
+    subsampling: Literal["420", "444"] | None = None
     size: tuple[Side, Side] | None = None  # width, height
     max_side: Side | None = None
+
+    def for_camera(self, width: int, height: int) -> "Pictures":
+        """With the defaults for a camera of this size. In a small picture, JPEG's losses cover whole objects."""
+        if max(self.fit(width, height)) <= _SMALL_SIDE:
+            return structs.replace(self, quality=self.quality or 100, subsampling=self.subsampling or "444")
+        return self.with_usual_jpeg()
+
+    def with_usual_jpeg(self) -> "Pictures":
+        """With the defaults for pictures that are not small."""
+        return structs.replace(self, quality=self.quality or 95, subsampling=self.subsampling or "420")
 
     def fit(self, width: int, height: int) -> tuple[int, int]:
         """The size at which a recorded picture is written."""

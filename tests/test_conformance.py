@@ -92,7 +92,7 @@ def test_png_is_the_decoded_frame_and_jpeg_is_near_it(clean):
     with av.open(DATASETS / "declared_types" / FRONT_VIDEO) as video:
         frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
     lossless = samples(clean("declared_types", *ONE_CAMERA, "--image-format", "png"))
-    full_colour = samples(clean("declared_types", *ONE_CAMERA, "--subsampling", "444"))
+    full_colour = samples(clean("declared_types", *ONE_CAMERA, "--quality", "95", "--subsampling", "444"))
     for frame, png, jpeg in zip(frames, lossless, full_colour, strict=True):
         assert np.array_equal(pixels(png[f"{FRONT}.png"]), frame)
         assert psnr(pixels(jpeg[f"{FRONT}.jpg"]), frame) > 42

@@ -33,7 +33,7 @@ class SampleSize(Struct, frozen=True):
             steps = len(window.offsets) if window else 1
             if member.is_picture:
                 pixels = math.prod(settings.pictures.fit(*feature.size))
-                pixel_bytes = int(pixels * _bytes_per_pixel(member, settings.pictures))
+                pixel_bytes = int(pixels * _bytes_per_pixel(member, settings.pictures.for_camera(*feature.size)))
                 pictures += member_bytes(_PICTURE_HEADER_BYTES + pixel_bytes)
             else:
                 step_bytes = 1 if member.kind == "padding" else feature.row_bytes
@@ -52,5 +52,7 @@ def _bytes_per_pixel(member: Member, pictures: Pictures) -> float:
         return 0.6
     if pictures.image_format == "png":
         return 1.2
+    assert pictures.quality is not None
     full_colour = 1.3 if pictures.subsampling == "444" else 1
-    return 0.67 / math.pow(101 - pictures.quality, 0.6) * full_colour
+    # At the highest quality, footage takes 1.3 bytes and a simulator's flat colours 0.15, so the guess is between.
+    return min(0.67 / math.pow(101 - pictures.quality, 0.6) * full_colour, 0.5)

@@ -34,7 +34,7 @@ class PictureEncoder:
 
     def __init__(self, camera: Feature, pictures: Pictures) -> None:
         self._camera = camera
-        self._pictures = pictures
+        self._pictures = pictures.for_camera(*camera.size)
         is_depth_video = camera.is_depth and camera.dtype == "video"
         self._depth_codes = DepthCodes(camera) if is_depth_video else None
 

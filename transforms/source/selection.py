@@ -9,7 +9,7 @@ from msgspec import structs
 from robobake.schemas.dataset import Feature, Info, matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.sample import key_prefix
-from robobake.schemas.settings import MAX_CAMERA_WINDOW_STEPS, Settings, Window
+from robobake.schemas.settings import MAX_CAMERA_WINDOW_STEPS, Pictures, Settings, Window
 from robobake.transforms.source.columns import NUMERIC_KINDS
 
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -29,7 +29,19 @@ def resolve_settings(settings: Settings, info: Info, folder_name: str) -> Settin
         _check_numeric(name, info.features[name])
     windows = _resolve_windows(settings.windows, cameras, arrays)
     prefix = key_prefix(settings.name or folder_name)
-    return structs.replace(settings, name=prefix, cameras=cameras, features=features, windows=windows)
+    pictures = _resolve_pictures(settings.pictures, [info.features[name] for name in cameras])
+    return structs.replace(
+        settings, name=prefix, cameras=cameras, features=features, windows=windows, pictures=pictures
+    )
+
+
+def _resolve_pictures(pictures: Pictures, cameras: Sequence[Feature]) -> Pictures:
+    """If some cameras are small and others are not, the defaults stay open, and each camera gets its own."""
+    sizes = [camera.size for camera in cameras if not camera.is_depth]
+    if pictures.image_format != "jpg" or not sizes:
+        return pictures.with_usual_jpeg()
+    resolved = {pictures.for_camera(*size) for size in sizes}
+    return resolved.pop() if len(resolved) == 1 else pictures
 
 
 def _choose_keys(option: str, wanted: Iterable[str] | None, keys: Sequence[str]) -> tuple[str, ...]:

@@ -47,7 +47,7 @@ def test_new_annotations_keep_the_pictures(name, again, copy, tmp_path):
     assert again(root, old) == (2 * len(samples(old)), 0)
 
 
-@pytest.mark.parametrize("options", [("--quality", "80"), ("--max-side", "64"), ("--subsampling", "444")])
+@pytest.mark.parametrize("options", [("--quality", "80"), ("--max-side", "64"), ("--subsampling", "420")])
 def test_other_picture_settings_reuse_nothing(options, again, clean):
     assert again(DATASETS / NAME, clean(NAME), *options) == (0, 358)
 

@@ -40,9 +40,16 @@ class RenderedEpisode(Struct, frozen=True):
     texts: dict[str, list[Any]]
     pictures: PictureSources
 
-    def rows_at(self, rows: Array, offset: int | None) -> Array:
-        """The rows whose pictures the samples on `rows` show at one offset of a window."""
-        return (rows + (offset or 0)).clip(0, len(self.index) - 1)
+    def rows_at(self, rows: Array, offsets: Sequence[int]) -> Array:
+        """For each of the rows, those at a window's offsets. A window ends at the episode's ends, and at a gap."""
+        wanted: Array = rows[:, None] + np.array(offsets)
+        length = len(self.frame_index)
+        if self.frame_index[-1] - self.frame_index[0] < length:
+            return wanted.clip(0, length - 1)
+        edges = np.concatenate([[0], np.flatnonzero(np.diff(self.frame_index) > 1) + 1, [length]])
+        following = np.searchsorted(edges, rows, side="right")
+        inside: Array = wanted.clip(edges[following - 1, None], edges[following, None] - 1)
+        return inside
 
 
 class StagedRange(Struct, frozen=True, gc=False):

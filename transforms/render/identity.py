@@ -74,7 +74,7 @@ def identify_pictures(
 ) -> PictureIdentity:
     """Read the pictures that an episode's samples show. If they cannot be read, the reason stands for them."""
     pictures = [member for member in members if member.is_picture]
-    rows = np.stack([episode.rows_at(episode.rows, member.offset) for member in pictures], axis=1)
+    rows = episode.rows_at(episode.rows, [member.offset or 0 for member in pictures])
     keys = np.zeros_like(rows)
     try:
         for name in dataset.cameras:

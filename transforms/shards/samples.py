@@ -39,10 +39,10 @@ def make_samples(
 ) -> Samples:
     """`samples` are numbers among the episode's, in ascending order."""
     rows = episode.rows[samples]
-    last_row = len(episode.index) - 1
     by_camera = {}
     for camera in job.dataset.cameras:
-        shown = np.unique(_window_rows(rows, job.settings.windows.get(camera)).clip(0, last_row))
+        window = job.settings.windows.get(camera)
+        shown = np.unique(episode.rows_at(rows, window.offsets)) if window else rows
         by_camera[camera] = CameraPictures(job, episode, camera, reusable, open_files).of_rows(shown.tolist())
 
     records = np.zeros(len(rows), sample_dtype(job.members))
@@ -54,7 +54,7 @@ def make_samples(
         if member.kind == "json":
             columns.append(_json_files(episode, samples))
         elif member.is_picture:
-            shown = episode.rows_at(rows, member.offset)
+            shown = episode.rows_at(rows, [member.offset or 0])[:, 0]
             columns.append(_picture_files(by_camera[member.feature], shown, next(picture_records)))
         else:
             columns.append(_npy_files(_values(episode, member, rows, job.settings.windows.get(member.feature))))
@@ -65,16 +65,12 @@ def make_samples(
     return Samples(records, list(zip(*columns)), is_reused.count(False), is_reused.count(True))
 
 
-def _window_rows(rows: Integers, window: Window | None) -> Integers:
-    """The rows that each sample's window asks for, some of them perhaps outside the episode."""
-    return rows[:, None] + np.array(window.offsets) if window else rows
-
-
 def _values(episode: RenderedEpisode, member: Member, rows: Integers, window: Window | None) -> Array:
-    wanted = _window_rows(rows, window)
-    inside = wanted.clip(0, len(episode.index) - 1)
-    values: Array = wanted != inside if member.kind == "padding" else episode.arrays[member.feature][inside]
-    return values
+    if window is None:
+        return episode.arrays[member.feature][rows]
+    inside = episode.rows_at(rows, window.offsets)
+    is_padding: Array = inside != rows[:, None] + np.array(window.offsets)
+    return is_padding if member.kind == "padding" else episode.arrays[member.feature][inside]
 
 
 def _picture_files(by_row: dict[int, Picture], rows: Integers, records: Records) -> list[bytes | memoryview]:
@@ -102,7 +98,7 @@ def _npy_files(values: Array) -> list[bytes]:
     header = _npy_header(values.dtype.str, values.shape[1:])
     files = np.empty((len(values), len(header) + values[0].nbytes), np.uint8)
     files[:, : len(header)] = header
-    files[:, len(header) :] = values.reshape(len(values), -1).view(np.uint8)
+    files[:, len(header) :] = values.reshape(len(values), values[0].size).view(np.uint8)
     return list(files.view(f"V{files.shape[1]}").ravel().tolist())
 
 

@@ -13,6 +13,8 @@ from robobake.schemas.language import EVENTS, PERSISTENT
 BOOKKEEPING = ("index", "episode_index", "frame_index", "timestamp", "task_index", PERSISTENT, EVENTS)
 
 Statistics = dict[str, dict[str, Any]]  # by feature, then by statistic, as in `meta/stats.json`
+QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
+MEASURES = ("min", "max", "mean", "std", *QUANTILES)  # what a feature's statistics should have
 
 _MAX_CHANNELS = 4
 _DEFAULT_KEYFRAME_GAP = 250  # that of x264 and x265

@@ -7,9 +7,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from robobake.schemas.dataset import QUANTILES
 from robobake.schemas.packing import Array
-
-QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 
 _STEPS = 1000  # a distribution keeps its quantiles at every thousandth
 _LEVELS = np.linspace(0, 1, _STEPS + 1)
@@ -20,7 +19,8 @@ _PIXEL_VALUES_PER_PICTURE = 20_000
 class Distribution(Struct, frozen=True):
     """The values of one feature, for each of its dimensions. As in LeRobot, all axes but the last count as samples."""
 
-    count: int
+    count: int  # of rows
+    finite: Array  # how many of each dimension's values count; NaN and infinity do not
     mean: Array
     squares: Array  # the sum of squared differences from the mean
     # Of shape (dimensions, points): all the values in order, if they are few, or else the quantiles at `_LEVELS`.
@@ -34,22 +34,30 @@ class Distribution(Struct, frozen=True):
         ordered = values.reshape(-1, dimensions).T.copy()
         ordered.sort(axis=1)
         count = ordered.shape[1]
-        with np.errstate(all="ignore"):
-            mean = ordered.mean(axis=1, dtype=np.float64)
-            squares = np.array([np.square(row - centre, dtype=np.float64).sum() for row, centre in zip(ordered, mean)])
-            points = _quantiles(ordered, _LEVELS) if count > len(_LEVELS) else ordered.astype(np.float64)
-        return cls(count, mean, squares, points)
+        is_all_finite = bool(np.isfinite(ordered[:, [0, -1]]).all())
+        finite = np.zeros(dimensions, np.int64)
+        mean = np.zeros(dimensions)
+        squares = np.zeros(dimensions)
+        keeps_all = is_all_finite and count <= len(_LEVELS)
+        points = np.zeros((dimensions, count if keeps_all else len(_LEVELS)))
+        for dimension, all_values in enumerate(ordered):
+            counted = all_values if is_all_finite else all_values[np.isfinite(all_values)]
+            if len(counted):
+                finite[dimension] = len(counted)
+                mean[dimension] = counted.mean(dtype=np.float64)
+                squares[dimension] = np.square(np.subtract(counted, mean[dimension], dtype=np.float64)).sum()
+                points[dimension] = counted if keeps_all else _quantiles(counted[None], _LEVELS)[0]
+        return cls(count, finite, mean, squares, points)
 
     def in_lerobots_form(self) -> dict[str, Any]:
         """An entry of `meta/stats.json`."""
-        with np.errstate(all="ignore"):
-            values = {
-                "min": self.points.min(axis=1),
-                "max": self.points.max(axis=1),
-                "mean": self.mean,
-                "std": np.sqrt(self.squares / self.count),
-            }
-            values |= zip(QUANTILES, _quantiles(self.points, np.array(list(QUANTILES.values()))).T)
+        values = {
+            "min": self.points[:, 0],
+            "max": self.points[:, -1],
+            "mean": self.mean,
+            "std": np.sqrt(self.squares / self.finite.clip(1)),
+        }
+        values |= zip(QUANTILES, _quantiles(self.points, np.array(list(QUANTILES.values()))).T)
         return {name: value.tolist() for name, value in values.items()} | {"count": [self.count]}
 
 
@@ -69,14 +77,14 @@ class RunningDistribution:
         """Of all that were added, which must be at least one."""
         if len(self._waiting) == 1:
             return self._waiting[0]
-        counts = np.array([distribution.count for distribution in self._waiting])
+        count = sum(distribution.count for distribution in self._waiting)
+        finite = np.stack([distribution.finite for distribution in self._waiting])
         means = np.stack([distribution.mean for distribution in self._waiting])
-        with np.errstate(all="ignore"):
-            mean = np.average(means, axis=0, weights=counts)
-            within = sum(distribution.squares for distribution in self._waiting)
-            between = (counts[:, None] * np.square(means - mean)).sum(axis=0)
-            points = _merge_points(self._waiting)
-        return Distribution(int(counts.sum()), mean, within + between, points, is_merged=True)
+        mean = (finite * means).sum(axis=0) / finite.sum(axis=0).clip(1)
+        within = np.sum([distribution.squares for distribution in self._waiting], axis=0)
+        between = (finite * np.square(means - mean)).sum(axis=0)
+        points = _merge_points(self._waiting)
+        return Distribution(count, finite.sum(axis=0), mean, within + between, points, is_merged=True)
 
 
 def of_pictures(pictures: Sequence[NDArray[Any]]) -> dict[str, Any]:
@@ -105,11 +113,14 @@ def _merge_points(distributions: Sequence[Distribution]) -> Array:
     """Each point stands for an equal share of its distribution's values."""
     points = np.concatenate([distribution.points for distribution in distributions], axis=1)
     sizes = [distribution.points.shape[1] for distribution in distributions]
-    weights = np.repeat([distribution.count / size for distribution, size in zip(distributions, sizes)], sizes)
-    merged = np.empty((len(points), len(_LEVELS)))
+    shares = np.stack([distribution.finite / size for distribution, size in zip(distributions, sizes)], axis=1)
+    merged = np.zeros((len(points), len(_LEVELS)))
     for dimension, values in enumerate(points):
+        weights = np.repeat(shares[dimension], sizes)
         order = np.argsort(values, kind="stable")
-        middles = np.cumsum(weights[order]) - weights[order] / 2
-        levels = (middles - middles[0]) / (middles[-1] - middles[0])
-        merged[dimension] = np.interp(_LEVELS, levels, values[order])
+        order = order[weights[order] > 0]
+        if len(order):
+            middles = np.cumsum(weights[order]) - weights[order] / 2
+            merged[dimension] = np.interp(middles[0] + _LEVELS * (middles[-1] - middles[0]), middles, values[order])
+            merged[dimension, -1] = values[order[-1]]
     return merged

@@ -64,6 +64,11 @@ def array_fields(job: Job) -> dict[str, str]:
     return {member.feature: member.suffix for member in job.members if member.kind == "array"}
 
 
+def measured_features(job: Job) -> list[str]:
+    """The numeric features that have any values."""
+    return [name for name, feature in job.dataset.arrays.items() if feature.row_bytes]
+
+
 def _write_columns(
     job: Job, work: PartWork, path: str, write: Write
 ) -> tuple[ListedFile, dict[str, Distribution], Counts]:
@@ -73,15 +78,15 @@ def _write_columns(
     header = columns_header(dtype, frames)
     checksum = Checksum(header)
     write(header)
-    running = {feature: RunningDistribution() for feature in fields}
+    running = {feature: RunningDistribution() for feature in measured_features(job)}
     counts = Counts()
     for ranges in _some_episodes_at_a_time(work, dtype.itemsize):
         episodes = list(read_staged_episodes(job.folder.store, ranges))
         records = _records(episodes, dtype, fields)
         checksum.update(records.view(np.uint8).data)
         write(records.view(np.uint8).data)
-        for feature, field in fields.items():
-            running[feature].add(Distribution.of(records[field]))
+        for feature, distribution in running.items():
+            distribution.add(Distribution.of(records[fields[feature]]))
         counts = Counts.total([counts, *(episode.counts for episode in episodes)])
     listed = ListedFile(path, len(header) + frames * dtype.itemsize, checksum.hexdigest())
     return listed, {feature: distribution.total() for feature, distribution in running.items()}, counts

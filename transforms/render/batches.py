@@ -17,6 +17,7 @@ from robobake.transforms.render.editing import edit_conversations
 from robobake.transforms.render.episode import EpisodeSummary, RenderedEpisode, stage_episodes
 from robobake.transforms.render.examples import Examples
 from robobake.transforms.render.identity import hash_contents, recognise
+from robobake.transforms.render.oddities import remark_on_rows
 from robobake.transforms.source.blame import check_unchanged
 from robobake.transforms.source.frames import Frames
 from robobake.transforms.source.labels import tasks_of
@@ -101,6 +102,7 @@ def render_episode(
     uses = Counter(samples.renderings)
     numbers = {rendering: number for number, rendering in enumerate(uses)}
     count_annotations(samples.counts, frames)
+    remark_on_rows(samples.counts, job.dataset, episode.index, frames, tasks)
     count_samples(samples.counts, frames, samples.rows, samples.renderings, uses)
     rendered = RenderedEpisode(
         episode=episode.index,

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct, structs
 from PIL import Image
 
-from robobake.schemas.dataset import Feature, Statistics
+from robobake.schemas.dataset import MEASURES, Feature, Statistics
 from robobake.schemas.hashing import digest
 from robobake.schemas.language import DEFAULT_TOOLS
 from robobake.schemas.manifest import Manifest, Origin, Part, PartFiles, Shard, Split, main_split, shard_path
@@ -18,8 +18,9 @@ from robobake.schemas.part import PARTS, PartRecord, columns_dtype
 from robobake.schemas.table import parse_table
 from robobake.transforms.job import LIBRARIES, Job
 from robobake.transforms.pictures.depth import statistics_in_millimetres
+from robobake.transforms.render.oddities import outside_range
 from robobake.transforms.render.statistics import Distribution, RunningDistribution, of_pictures
-from robobake.transforms.shards.columns import array_fields, read_columns, read_distributions
+from robobake.transforms.shards.columns import array_fields, measured_features, read_columns, read_distributions
 from robobake.transforms.shards.marks import FinishedPart
 from robobake.transforms.shards.planning import BuildPlan
 from robobake.transforms.source import Source
@@ -59,9 +60,11 @@ def describe_build(job: Job, source: Source, plan: BuildPlan, parts: Sequence[Re
     splits = _splits(parts)
     main = next(iter(splits))
     main_parts = [part for part in parts if part.outline.split == main]
-    lacking = [name for name in dataset.features if not source.statistics.get(name)]
+    contradicted = [name for name in dataset.ranges if outside_range(name) in plan.findings.counts.remarks]
+    stated = {name: measures for name, measures in source.statistics.items() if name not in contradicted}
+    lacking = [name for name in dataset.features if not stated.get(name, {}).keys() >= set(MEASURES)]
     features = dict(dataset.features)
-    computed = _array_statistics(job, main_parts, sorted(name for name in lacking if name in dataset.arrays))
+    computed = _array_statistics(job, main_parts, sorted(name for name in lacking if name in measured_features(job)))
     main_shards = [shard for part in main_parts for shard in part.now.shards]
     for camera, pictures in _some_pictures(job, main_shards, lacking).items():
         features[camera] = _as_written(features[camera], pictures[0])
@@ -96,9 +99,14 @@ def describe_build(job: Job, source: Source, plan: BuildPlan, parts: Sequence[Re
         examples=plan.examples,
         tasks=source.tasks,
         tools=dataset.info.tools or DEFAULT_TOOLS,
-        stats=statistics_in_millimetres(source.statistics, dataset.cameras) | computed,
+        stats=_completed(statistics_in_millimetres(stated, dataset.cameras), computed),
         computed_stats=sorted(computed),
     )
+
+
+def _completed(stated: Statistics, computed: Statistics) -> Statistics:
+    """The dataset's own measures stay, and the computed ones fill the gaps."""
+    return stated | {name: measures | stated.get(name, {}) for name, measures in computed.items()}
 
 
 def _splits(parts: Sequence[ReadyPart]) -> dict[str, Split]:

@@ -50,23 +50,52 @@ def _without_dictionary(values: pa.Array) -> pa.Array:
     return values.dictionary_decode() if isinstance(values, pa.DictionaryArray) else values
 
 
-def numbers(table: Table, name: str, feature: Feature, null: int | None = None) -> NDArray[Any]:
+def numbers(table: Table, name: str, feature: Feature, null: float | None = None) -> NDArray[Any]:
     """A column in its declared dtype, with the shape (rows, *declared shape).
 
-    Nulls are refused, unless `null` gives the number that stands for them in a column of scalars.
+    Nulls are refused, unless `null` gives the number that stands for them.
     """
-    values = _flattened(column(table, name), name, feature)
+    values = column(table, name)
+    if values.null_count and null is not None:
+        filled = np.full((len(values), *feature.shape), null, feature.dtype)
+        if values.null_count < len(values):
+            filled[values.is_valid().to_numpy(zero_copy_only=False)] = _numbers(values.drop_null(), name, feature, null)
+        return filled
+    return _numbers(values, name, feature, null)
+
+
+def texts(table: Table, name: str) -> list[Any]:
+    """A column of text, which may be stored as bytes."""
+    values = column(table, name)
+    if "binary" not in str(values.type):
+        return list(values.to_pylist())
+    try:
+        return list(map(_decoded, values.to_pylist()))
+    except UnicodeDecodeError:
+        message = f"the column {name!r} holds bytes that are not UTF-8. Correct it, or name the others with --features."
+        raise EpisodeError(message, "column") from None
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_decoded, value))
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _numbers(rows: pa.Array, name: str, feature: Feature, null: float | None) -> NDArray[Any]:
+    values = _flattened(rows, name, feature)
+    if pa.types.is_null(values.type):
+        values = values.cast(pa.float64())
+    if not (pa.types.is_floating(values.type) or pa.types.is_integer(values.type) or pa.types.is_boolean(values.type)):
+        raise _mismatch(name, feature, "has nulls" if values.null_count else f"holds {values.type}")
     if values.null_count:
         if null is None:
             raise _mismatch(name, feature, "has nulls")
-        filled = [null if value is None else value for value in values.to_pylist()]
-        return np.array(filled, feature.dtype)[:, None]
+        values = values.cast(pa.float64()).fill_null(null)
     stored: NDArray[Any] = values.to_numpy(zero_copy_only=False)
-    if stored.dtype.kind not in NUMERIC_KINDS:
-        raise _mismatch(name, feature, f"holds {values.type}")
-    if stored.size != len(table) * math.prod(feature.shape):
-        raise _mismatch(name, feature, f"has {stored.size // len(table)} numbers in a row")
-    return _in_declared_dtype(stored, name, feature).reshape(len(table), *feature.shape)
+    if stored.size != len(rows) * math.prod(feature.shape):
+        raise _mismatch(name, feature, f"has {stored.size // len(rows)} numbers in a row")
+    return _in_declared_dtype(stored, name, feature).reshape(len(rows), *feature.shape)
 
 
 def _flattened(values: pa.Array, name: str, feature: Feature) -> pa.Array:
@@ -111,6 +140,13 @@ def _mismatch(name: str, feature: Feature, reason: str) -> EpisodeError:
         "Correct it or meta/info.json, or name the other columns with --features.",
         "column",
     )
+
+
+def feature_values(table: Table, name: str, feature: Feature) -> NDArray[Any]:
+    """A numeric feature. A tool that goes through pandas leaves nulls where floats were NaN."""
+    if name == "subtask_index":
+        return numbers(table, name, feature, null=-1)
+    return numbers(table, name, feature, null=math.nan if np.dtype(feature.dtype).kind == "f" else None)
 
 
 def whole_numbers(table: Table, name: str, null: int | None = None) -> Integers:

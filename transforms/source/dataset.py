@@ -8,6 +8,7 @@ from robobake.schemas.dataset import Episode, Feature, File, Info, Statistics
 from robobake.schemas.hashing import digest
 from robobake.schemas.settings import Settings
 from robobake.storage import Store
+from robobake.transforms.source.stated_statistics import ValueRange
 
 
 class Dataset(Struct, frozen=True):
@@ -20,6 +21,7 @@ class Dataset(Struct, frozen=True):
     subtask_table: File | None
     absent_cameras: frozenset[str]  # chosen, but without a single video file
     notes: tuple[str, ...] = ()  # what opening it showed that the user should know
+    ranges: dict[str, ValueRange] = {}  # by feature, as its statistics state them
 
     @property
     def cameras(self) -> dict[str, Feature]:

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from robobake.schemas.dataset import Feature, File, Info, Statistics
+from robobake.schemas.dataset import Feature, File, Info
 from robobake.schemas.errors import RobobakeError
 from robobake.storage import Store
 from robobake.transforms.source.blame import check_unchanged
@@ -53,11 +53,11 @@ class Metadata:
             _check_feature_name(name)
         return info
 
-    def statistics(self) -> Statistics:
+    def statistics(self) -> Record:
         """`stats.json`, or nothing if the dataset has none."""
         if _STATISTICS not in self._files.listing:
             return {}
-        return typed(self._files.read_json(_STATISTICS) or {}, Statistics, _STATISTICS)
+        return typed(self._files.read_json(_STATISTICS) or {}, Record, _STATISTICS)
 
     def tasks(self, *, prefer_parquet: bool) -> Labels:
         """Each task's text, by its index."""
@@ -96,9 +96,20 @@ def _typed_info(value: object) -> Info:
     document = typed(value, Record, _INFO)
     features = typed(document.get("features", {}), Record, f"{_INFO}, features")
     # Each feature is checked alone first, because an error about the whole document would not name it.
-    for name, entry in features.items():
-        typed(entry, Feature, f"{_INFO}, the feature {name!r}")
-    return typed(document, Info, _INFO)
+    checked = {name: _typed_feature(name, entry) for name, entry in features.items()}
+    return typed(document | {"features": checked} if "features" in document else document, Info, _INFO)
+
+
+def _typed_feature(name: str, entry: object) -> Feature:
+    """A type or shape that cannot be read counts as not given, and the parquet then says what it is."""
+    place = f"{_INFO}, the feature {name!r}"
+    fields = typed(entry, Record, place)
+    dtype = fields.get("dtype")
+    try:
+        shape = typed({"dtype": "", "shape": fields.get("shape")}, Feature, place).shape
+    except RobobakeError:
+        shape = (1,)
+    return typed(fields | {"dtype": dtype if isinstance(dtype, str) else "", "shape": shape}, Feature, place)
 
 
 def _check_format(info: Info) -> None:

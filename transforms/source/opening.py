@@ -12,10 +12,12 @@ from robobake.transforms.source.blame import changed
 from robobake.transforms.source.clips import camera_clips
 from robobake.transforms.source.dataset import Dataset, Source, list_folders
 from robobake.transforms.source.embedded import holds_depth
+from robobake.transforms.source.feature_types import settle_column_types
 from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
 from robobake.transforms.source.metadata import Metadata
 from robobake.transforms.source.path_templates import Layout
-from robobake.transforms.source.selection import assign_splits, choose_episodes, resolve_settings
+from robobake.transforms.source.selection import assign_splits, choose_cameras, choose_episodes, resolve_settings
+from robobake.transforms.source.stated_statistics import check_statistics
 
 _Clips = Mapping[str, Mapping[int, Clip]]  # by camera, then by episode
 _Files = Mapping[str, File]  # by path
@@ -56,10 +58,9 @@ def read_source(store: Store, settings: Settings) -> Source:
     info = metadata.info()
     layout = Layout(info)
 
-    # Choose the features and the episodes.
-    settings = resolve_settings(settings, info, folder_name(store))
-    features = _chosen_features(info, settings)
-    video_cameras = [name for name, feature in features.items() if feature.dtype == "video"]
+    # Choose the cameras and the episodes.
+    settings.check()
+    video_cameras = [name for name in choose_cameras(settings, info) if info.features[name].dtype == "video"]
     prefer_parquet = layout.major_version == 3
     tasks = metadata.tasks(prefer_parquet=prefer_parquet)
     records = metadata.episodes(prefer_parquet=prefer_parquet)
@@ -75,7 +76,14 @@ def read_source(store: Store, settings: Settings) -> Source:
     files = _identify(store, listing, data_paths | _video_paths(clips, chosen))
     data_files = [files[path] for path in sorted(data_paths)]
 
+    # Choose the columns, now that the files can say what they are.
+    column_types = settle_column_types(store, info, data_files, settings.features)
+    info = column_types.info
+    settings = resolve_settings(settings, info, folder_name(store))
+    features = _chosen_features(info, settings)
+
     subtasks = metadata.subtasks()
+    stated = check_statistics(metadata.statistics(), info, features)
     dataset = Dataset(
         store=store,
         info=info,
@@ -83,8 +91,9 @@ def read_source(store: Store, settings: Settings) -> Source:
         task_table=tasks.file,
         subtask_table=subtasks.file if subtasks else None,
         absent_cameras=_absent_cameras(clips, listing),
+        notes=(*column_types.notes, *stated.notes),
+        ranges=stated.ranges,
     )
-    statistics = metadata.statistics()  # before `metadata.used` is taken, which must include its file
     episodes = [Episode(index, lengths[index], _episode_clips(index, clips, files), splits[index]) for index in chosen]
     return Source(
         dataset=dataset,
@@ -94,7 +103,7 @@ def read_source(store: Store, settings: Settings) -> Source:
         files=[*metadata.used, *files.values()],
         folders=[META_FOLDER, *folders],
         tasks=tasks.texts,
-        statistics=statistics,
+        statistics=stated.statistics,
     )
 
 

@@ -154,9 +154,6 @@ def _convert(dataset: Dataset, table: Table, row_group: int, rows: Integers) -> 
         row=rows,
         persistent=columns.language(table, PERSISTENT),
         events=columns.language(table, EVENTS),
-        arrays={
-            name: columns.numbers(table, name, feature, -1 if name == "subtask_index" else None)
-            for name, feature in dataset.arrays.items()
-        },
-        texts={name: columns.column(table, name).to_pylist() for name in text_columns},
+        arrays={name: columns.feature_values(table, name, feature) for name, feature in dataset.arrays.items()},
+        texts={name: columns.texts(table, name) for name in text_columns},
     )

@@ -10,7 +10,6 @@ from robobake.schemas.dataset import Feature, Info, matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.sample import key_prefix
 from robobake.schemas.settings import MAX_CAMERA_WINDOW_STEPS, Pictures, Settings, Window
-from robobake.transforms.source.columns import NUMERIC_KINDS
 
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _EPISODE_RANGE = re.compile(r"\s*(?P<start>[0-9]{0,18})\s*:\s*(?P<stop>[0-9]{0,18})\s*")
@@ -21,18 +20,20 @@ _GOLDEN_STEP = 0x9E3779B97F4A7C15  # a turn divided by the golden ratio
 
 def resolve_settings(settings: Settings, info: Info, folder_name: str) -> Settings:
     """Replace defaults and short names with full keys, in the dataset's order."""
-    settings.check()
-    cameras = _choose_keys("--cameras", settings.cameras, info.cameras)
+    cameras = choose_cameras(settings, info)
     features = _choose_keys("--features", settings.features, info.columns)
     arrays = [name for name in features if not info.features[name].is_text]
-    for name in arrays:
-        _check_numeric(name, info.features[name])
     windows = _resolve_windows(settings.windows, cameras, arrays)
     prefix = key_prefix(settings.name or folder_name)
     pictures = _resolve_pictures(settings.pictures, [info.features[name] for name in cameras])
     return structs.replace(
         settings, name=prefix, cameras=cameras, features=features, windows=windows, pictures=pictures
     )
+
+
+def choose_cameras(settings: Settings, info: Info) -> tuple[str, ...]:
+    """The full keys of those that `--cameras` names."""
+    return _choose_keys("--cameras", settings.cameras, info.cameras)
 
 
 def _resolve_pictures(pictures: Pictures, cameras: Sequence[Feature]) -> Pictures:
@@ -60,24 +61,6 @@ def _full_key(option: str, name: str, keys: Sequence[str]) -> str:
         suggestions = keys if "." in name else [key.rpartition(".")[2] for key in keys]
         raise RobobakeError(f"{option}: " + unknown("name", name, suggestions))
     return matches[0]
-
-
-def _check_numeric(name: str, feature: Feature) -> None:
-    if not _is_numeric(feature):
-        raise RobobakeError(
-            f"meta/info.json: the feature {name!r} has the dtype {feature.dtype!r}, which is neither "
-            "a number nor text. Name the others with --features.",
-            "metadata",
-        )
-
-
-def _is_numeric(feature: Feature) -> bool:
-    if not feature.dtype.isalnum():  # NumPy would read punctuation as a byte order, a shape or a list of fields
-        return False
-    try:
-        return np.dtype(feature.dtype).kind in NUMERIC_KINDS
-    except TypeError:
-        return False
 
 
 def _resolve_windows(wanted: Mapping[str, Window], cameras: Sequence[str], arrays: Sequence[str]) -> dict[str, Window]:

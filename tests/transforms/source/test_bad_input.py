@@ -39,12 +39,8 @@ def repeat_a_frame(root):
     edit_data(root, lambda table: pa.concat_tables([table, table[3:4]]))
 
 
-def drop_a_dtype(root):
-    edit_info(root, lambda info: info["features"]["action"].pop("dtype"))
-
-
 def shorten_actions(root):
-    edit_column(root / DATA, "action", lambda action, _: action[:5])
+    edit_column(root / DATA, "action", lambda value, row: value[:5] if row["episode_index"] == 1 else value)
 
 
 def null_timestamps(root):
@@ -62,7 +58,6 @@ ERRORS = {
     **{f"LFS {name}": (left_in_lfs(name), name, "git lfs pull") for name in (DATA, TASKS, FRONT_VIDEO, INFO)},
     "not a dataset": (lambda root: shutil.rmtree(root / "meta"), "not a LeRobot dataset", INFO),
     "broken JSON": (lambda root: cut(root / INFO, 200), INFO, "not valid JSON"),
-    "no dtype": (drop_a_dtype, "'action'", "dtype"),
     "lance": (with_info(storage_format="lance"), "storage_format 'lance'", "only parquet"),
     "v1": (with_info(codebase_version="v1.6"), "v1.6", "Convert"),
     "template outside": (with_info(data_path="../x/{file_index}.parquet"), "data_path", "outside"),

@@ -12,7 +12,7 @@ from robobake.recipes.parse import parse_recipe
 from robobake.recipes.recipe import Recipe
 from robobake.schemas.errors import RobobakeError, unknown
 
-BUNDLED = ("subtask", "subtask_joint", "subtask_mem", "subtask_mem_vqa_speech")
+BUNDLED = ("subtask", "subtask_joint", "subtask_mem", "subtask_mem_vqa_speech", "subtask_prediction")
 
 # What the arguments of an expression cannot hold: commas, line breaks, placeholders, and space or quotes at an end.
 _UNNAMEABLE_CAMERA = re.compile(r"""[,\n]|\$\{|^[\s"']|[\s"']$""")

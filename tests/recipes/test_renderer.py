@@ -35,3 +35,14 @@ def test_without_a_recipe_an_annotated_frame_with_no_task_keeps_its_place():
     frame = Frame.from_item({"index": 0, "timestamp": 0.0, "language_persistent": [row]})
     assert render(Recipe(), frame).messages == []
     assert render(load_recipe("subtask_mem"), Frame(0, -1.0, "", frame.persistent)) is None
+
+
+def test_subtask_prediction_only_names_the_subtask():
+    row = {"role": "assistant", "content": "lift", "style": "subtask", "timestamp": 1.0}
+    item = {"index": 0, "task": "Go", "language_persistent": [row]}
+    recipe = load_recipe("subtask_prediction")
+    rendering = render(recipe, Frame.from_item(item | {"timestamp": 1.5}))
+    assert rendering.messages == [{"role": "user", "content": "Go"}, {"role": "assistant", "content": "lift"}]
+    assert rendering.message_streams == ["high_level", "high_level"]
+    assert rendering.target_message_indices == [1]
+    assert render(recipe, Frame.from_item(item | {"timestamp": 0.5})).fallback

@@ -79,6 +79,11 @@ class Node(Struct, frozen=True):
         return self.value
 
 
+def line_of(place: str) -> int:
+    """The number in a node's place."""
+    return int(place.rpartition(" ")[2])
+
+
 def read_document(data: bytes, name: str) -> Node:
     """The root of a YAML or JSON file. `name` is what places and errors call the file."""
     if len(data) > MAX_BYTES:

@@ -1,12 +1,13 @@
 """From a document to a `Recipe`, or to an error that gives the line."""
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from robobake.recipes.document import MAX_NUMBER, Node, read_document
+from robobake.recipes.document import MAX_NUMBER, Node, line_of, read_document
 from robobake.recipes.expressions import DEFAULT_BINDINGS, ROLES, parse_binding
-from robobake.recipes.recipe import PLACEHOLDER, Component, Content, Recipe, Turn
+from robobake.recipes.recipe import PLACEHOLDER, Component, Content, LiteralText, Recipe, Turn
 from robobake.recipes.resolvers import Binding
 from robobake.schemas.errors import unknown
 
@@ -14,6 +15,7 @@ STREAMS = ("high_level", "low_level")
 _ROUTE = "vqa"  # the only one there is
 _RECIPE_KEYS = ("messages", "bindings", "blend", "weight", "route")
 _TURN_KEYS = ("role", "stream", "content", "target", "if_present", "tool_calls_from")
+_LIKE_A_PLACEHOLDER = re.compile(r"\$\{[^$}\n]*\}?")
 
 _Fields = Mapping[str, Node]
 
@@ -117,6 +119,7 @@ def _parse_turn(node: Node, known_names: Collection[str]) -> Turn:
         tool_calls_from=_optional_choice(fields, "tool_calls_from", "binding", known_names),
         placeholders=placeholders,
         place=node.place,
+        literals=_find_literals(fields["content"]) if "content" in fields else (),
     )
 
 
@@ -153,6 +156,26 @@ def _texts_in(content: Node) -> list[Node]:
     for block in content.value:
         texts += [field for field in block.value.values() if isinstance(field.value, str)]
     return texts
+
+
+def _find_literals(content: Node) -> tuple[LiteralText, ...]:
+    """Each `${` that is not filled in. Deep inside a block, that goes even for one with a binding's name."""
+    fillable = set(map(id, _texts_in(content)))
+    literals = []
+    for text in _all_texts(content):
+        for found in _LIKE_A_PLACEHOLDER.findall(text.value):
+            if id(text) not in fillable or not PLACEHOLDER.fullmatch(found):
+                literals.append(LiteralText(found, line_of(text.place)))
+    return tuple(literals)
+
+
+def _all_texts(node: Node) -> Iterator[Node]:
+    if isinstance(node.value, str):
+        yield node
+    elif isinstance(node.value, dict | list):
+        children = node.value.values() if isinstance(node.value, dict) else node.value
+        for child in children:
+            yield from _all_texts(child)
 
 
 def _component_definition(component: Component) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """A recipe as typed values, checked once."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
 
+from robobake.recipes.document import line_of
 from robobake.recipes.resolvers import Binding
 from robobake.schemas.errors import (
     RecipeError,
@@ -16,6 +17,13 @@ from robobake.schemas.language import EVENTS, PERSISTENT, STYLES
 PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 Content = str | list[dict[str, Any]]  # text, or blocks such as text and images
+
+
+class LiteralText(Struct, frozen=True):
+    """Text that starts with `${` and is not filled in, such as `${a.b}`."""
+
+    text: str
+    line: int
 
 
 class Turn(Struct, frozen=True):
@@ -29,11 +37,18 @@ class Turn(Struct, frozen=True):
     tool_calls_from: str | None  # the binding whose row has the tool calls
     placeholders: tuple[str, ...]  # the bindings that its content names
     place: str  # `file, line N`
+    literals: tuple[LiteralText, ...] = ()
 
     @property
     def line(self) -> int:
         """The number in `place`."""
-        return int(self.place.rpartition(" ")[2])
+        return line_of(self.place)
+
+    def on_lines(self, lines: Iterator[int]) -> "Turn":
+        """The turn as if it stood on the next of `lines`, and each of its literals on one more."""
+        place = f"recipe, line {next(lines)}"
+        literals = tuple(LiteralText(literal.text, next(lines)) for literal in self.literals)
+        return structs.replace(self, place=place, literals=literals)
 
 
 class Component(Struct, frozen=True):
@@ -58,16 +73,24 @@ class Recipe(Struct, frozen=True):
         return [binding for component in self.components for binding in component.bindings.values()]
 
     @property
+    def turns(self) -> list[Turn]:
+        """Those of all the components, in order."""
+        return [turn for component in self.components for turn in component.turns]
+
+    @property
     def turn_lines(self) -> list[int]:
-        """The line of its file on which each turn stands."""
-        return [turn.line for component in self.components for turn in component.turns]
+        """The lines of its file that notes can name: that of each turn, followed by those of its literals."""
+        lines = []
+        for turn in self.turns:
+            lines += [turn.line, *(literal.line for literal in turn.literals)]
+        return lines
 
     def with_turn_lines(self, lines: Sequence[int]) -> "Recipe":
         """The recipe as if its turns stood on those lines."""
         remaining = iter(lines)
         components = []
         for component in self.components:
-            turns = tuple(structs.replace(turn, place=f"recipe, line {next(remaining)}") for turn in component.turns)
+            turns = tuple(turn.on_lines(remaining) for turn in component.turns)
             components.append(structs.replace(component, turns=turns))
         return Recipe(tuple(components), self.definition)
 

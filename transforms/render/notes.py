@@ -7,6 +7,9 @@ from robobake.recipes.resolvers import Binding
 from robobake.schemas.findings import FALLBACK, MESSAGES, Counts, Share
 from robobake.schemas.settings import Settings
 
+_LITERALS_SHOWN = 5
+_LONGEST_LITERAL_SHOWN = 60
+
 
 def mix(recipe: Recipe, counts: Counts) -> list[Share]:
     """Each branch's share of the samples beside the share that its weight intends, and then the fallback's."""
@@ -37,6 +40,7 @@ def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str
     """What a user would want to know before training: annotations that go unused, and samples that look wrong."""
     if not recipe.components:
         return
+    yield from _literals(recipe)
     if not counts.annotated_frames:
         yield "The dataset has no language annotations, so every sample is the task fallback."
     for kind, available in counts.events_available.items():
@@ -57,6 +61,20 @@ def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str
             "If they are pixels, resizing makes them wrong: build without --size and --max-side. "
             "Fractions and a 0-1000 grid stay right."
         )
+
+
+def _literals(recipe: Recipe) -> Iterator[str]:
+    literals = list(dict.fromkeys(literal for turn in recipe.turns for literal in turn.literals))
+    if not literals:
+        return
+    places = [f"`{literal.text[:_LONGEST_LITERAL_SHOWN]}` at line {literal.line}" for literal in literals]
+    if len(places) > _LITERALS_SHOWN:
+        places[_LITERALS_SHOWN:] = [f"and {len(places) - _LITERALS_SHOWN:,} more"]
+    yield (
+        f"The recipe has text that is no placeholder, and goes into the samples as it stands: {', '.join(places)}. "
+        "A placeholder is a binding's name, such as ${subtask}, in `content` or directly in one of its blocks. "
+        "To show a column's text, read it as a style, with --language subtask=COLUMN for example."
+    )
 
 
 def _way_to_use(recipe: Recipe, kind: str) -> str:

@@ -58,10 +58,10 @@ def task_fallback(task: str) -> Rendering | None:
 def compose(component: Component, bound: BoundRows, task: str) -> Rendering | None:
     """Fill in a component's turns. None means that `if_present` left no turn that trains anything."""
     turns = [turn for turn in component.turns if turn.if_present is None or bound[turn.if_present]]
+    if not any(turn.trains for turn in turns):
+        return None
     streams = [turn.stream for turn in turns]
     targets = [position for position, turn in enumerate(turns) if turn.target]
-    if not targets and "low_level" not in streams:
-        return None
     shown_rows: list[Row] = []
     messages = [_message(turn, bound, shown_rows) for turn in turns]
     empty_targets = [turns[position] for position in targets if _is_empty(messages[position])]

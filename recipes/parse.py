@@ -68,7 +68,7 @@ def _parse_component(name: str | None, node: Node) -> Component:
     bindings = {key: parse_binding(key, expression) for key, expression in expressions.items()}
     known_names = dict.fromkeys(["task", *bindings, *DEFAULT_BINDINGS])  # a set that keeps its order, for errors
     turns = tuple(_parse_turn(item, known_names) for item in fields["messages"].items("`messages`"))
-    if not any(turn.target or turn.stream == "low_level" for turn in turns):
+    if not any(turn.trains for turn in turns):
         raise node.error(f"{what} trains nothing. Give a turn `target: true` or `stream: low_level`.")
     _add_default_bindings(bindings, turns)
 

@@ -44,6 +44,11 @@ class Turn(Struct, frozen=True):
         """The number in `place`."""
         return line_of(self.place)
 
+    @property
+    def trains(self) -> bool:
+        """Whether it is a target, or conditions actions. A conversation needs one such turn."""
+        return self.target or self.stream == "low_level"
+
     def on_lines(self, lines: Iterator[int]) -> "Turn":
         """The turn as if it stood on the next of `lines`, and each of its literals on one more."""
         place = f"recipe, line {next(lines)}"

@@ -1,11 +1,11 @@
 """From counts to findings: the mix, and what goes unused with the way to use it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from robobake.recipes import Recipe
-from robobake.recipes.resolvers import Binding
 from robobake.schemas.findings import FALLBACK, MESSAGES, Counts, Share
 from robobake.schemas.settings import Settings
+from robobake.transforms.render.fit import shows_events
 
 _LITERALS_SHOWN = 5
 _LONGEST_LITERAL_SHOWN = 60
@@ -79,7 +79,7 @@ def _literals(recipe: Recipe) -> Iterator[str]:
 
 def _way_to_use(recipe: Recipe, kind: str) -> str:
     """Why events of a kind go unused, and the change to the recipe that would use them."""
-    selecting = [component for component in recipe.components if _any_selects(component.bindings.values(), kind)]
+    selecting = [component for component in recipe.components if shows_events(component, kind)]
     if not selecting:
         if kind.startswith("vqa on "):
             return "No binding names this camera. `robobake recipe NAME --for DATASET` prints a recipe that does."
@@ -92,23 +92,3 @@ def _way_to_use(recipe: Recipe, kind: str) -> str:
     if any(component.routed for component in selecting):
         return "The rest share a frame with another routed branch, or lack a row that their turns need."
     return "The rest are in turns that are left out, or that do not show them."
-
-
-def _any_selects(bindings: Iterable[Binding], kind: str) -> bool:
-    return any(_selects(binding, kind) for binding in bindings)
-
-
-def _selects(binding: Binding, kind: str) -> bool:
-    """Whether a binding can resolve to an event of a kind, as `event_kind` names it."""
-    name, _, camera = kind.partition(" on ")
-    if binding.resolver != "emitted_at":
-        return False
-    if binding.camera not in (None, camera):
-        return False
-    if binding.style is not None:
-        return name == binding.style
-    if binding.tool_name is None:
-        return True
-    if binding.tool_name == "say":
-        return name == "speech"
-    return name == f"tool call {binding.tool_name}"

@@ -35,7 +35,8 @@ def render_conversations(
     def place_of(sample: int) -> str:
         return f"Episode {episode}, frame {frames.frame_index[rows[sample]]}"
 
-    render = Renderer(recipe, rephrase_tasks=settings.rephrase_tasks).render
+    renderer = Renderer(recipe, rephrase_tasks=settings.rephrase_tasks, render_unannotated=settings.render_unannotated)
+    render = renderer.render
     indices = frames.index.tolist()
     times = frames.timestamp.astype(np.float32).tolist()
     persistent = frames.persistent

@@ -64,8 +64,8 @@ def summarise(job: Job, batches: Sequence[BatchSummary]) -> DatasetSummary:
     try:
         if counts.episodes or not problems:
             job.recipe.check_styles(counts.persistent_rows, counts.event_rows)
-        if job.recipe.components and not problems:
-            _check_samples(counts, split_samples)
+        if not problems:
+            _check_samples(job, counts, split_samples)
             if job.mode != "update":
                 _check_splits(job.settings, split_samples)
     except RobobakeError as error:
@@ -109,8 +109,8 @@ def _files_before_episodes(problem: Problem) -> tuple[int, str]:
     return -1 if problem.episode is None else problem.episode, problem.message
 
 
-def _check_samples(counts: Counts, split_samples: dict[str, int]) -> None:
-    if counts.annotated_frames and not counts.matched_frames:
+def _check_samples(job: Job, counts: Counts, split_samples: dict[str, int]) -> None:
+    if job.recipe.components and counts.annotated_frames and not counts.matched_frames:
         styles = ", ".join([*counts.persistent_rows, *counts.event_rows])
         raise RecipeError(
             f"The recipe renders no frame of this dataset, whose styles are: {styles}. Choose a recipe that uses them."

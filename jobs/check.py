@@ -28,6 +28,7 @@ class _Inspection(Struct, frozen=True):
     source: Source
     job: Job
     summary: DatasetSummary
+    is_recipe_broken: bool  # it was rendered without one then, which says nothing about the build
 
     @property
     def estimated_bytes(self) -> int:
@@ -60,7 +61,7 @@ def command(arguments: argparse.Namespace) -> int:
 
     inspection = None
     try:
-        inspection = _inspect_dataset(arguments, recipe)
+        inspection = _inspect_dataset(arguments, recipe, is_recipe_broken=bool(problems))
         problems += inspection.summary.problems
     except RobobakeError as error:
         problems.append(Problem.of(error))
@@ -72,10 +73,10 @@ def command(arguments: argparse.Namespace) -> int:
     return 1 if problems else 0
 
 
-def _inspect_dataset(arguments: argparse.Namespace, recipe: Recipe) -> _Inspection:
+def _inspect_dataset(arguments: argparse.Namespace, recipe: Recipe, is_recipe_broken: bool) -> _Inspection:
     source = open_source(arguments.dataset, settings_of(arguments), storage_options_of(arguments))
     job, summary = inspect(source, recipe, Runner(local_workers=arguments.workers), arguments.deep)
-    return _Inspection(source, job, summary)
+    return _Inspection(source, job, summary, is_recipe_broken)
 
 
 def _json_report(inspection: _Inspection | None, problems: list[Problem]) -> str:
@@ -98,7 +99,7 @@ def _dataset_fields(inspection: _Inspection) -> dict[str, Any]:
         "episodes": len(inspection.source.episodes),
         "splits": samples_by_split(inspection.summary.sound_episodes),
         "mix": findings.mix,
-        "notes": findings.notes,
+        "notes": [] if inspection.is_recipe_broken else findings.notes,
         "estimated_bytes": inspection.estimated_bytes,
         "skipped_episodes": inspection.summary.skipped,
     }
@@ -156,7 +157,7 @@ def _style_rows(counts: Counts) -> Iterator[list[str]]:
 def _describe_build(inspection: _Inspection) -> Iterator[str]:
     summary = inspection.summary
     samples = summary.findings.counts.samples
-    if inspection.job.recipe.components and samples:
+    if samples and not inspection.is_recipe_broken:
         opening = "The episodes without problems give" if summary.problems else "A build would hold"
         yield f"\n{opening} {plural(samples, 'sample')}, about {size(inspection.estimated_bytes)}."
         yield from describe_findings(summary.findings)

@@ -49,6 +49,11 @@ class Turn(Struct, frozen=True):
         """Whether it is a target, or conditions actions. A conversation needs one such turn."""
         return self.target or self.stream == "low_level"
 
+    @property
+    def shown_bindings(self) -> tuple[str, ...]:
+        """Those whose text or tool calls its message shows."""
+        return (*self.placeholders, self.tool_calls_from) if self.tool_calls_from else self.placeholders
+
     def on_lines(self, lines: Iterator[int]) -> "Turn":
         """The turn as if it stood on the next of `lines`, and each of its literals on one more."""
         place = f"recipe, line {next(lines)}"

@@ -27,6 +27,7 @@ class Counts(Struct):
     episodes: int = 0
     frames: int = 0
     annotated_frames: int = 0
+    unannotated_frames: int = 0  # like the last, only in episodes that could be read
     matched_frames: int = 0  # those for which the recipe rendered something
     samples: int = 0
     fallbacks: int = 0
@@ -107,3 +108,8 @@ class Findings(Struct, frozen=True):
     mix: list[Share]
     notes: list[str]  # what goes unused or looks wrong, and what to do about it
     timelines: list[Timeline]
+
+    @property
+    def has_recipe(self) -> bool:
+        """Without one, the fallback is the only line of the mix."""
+        return len(self.mix) > 1

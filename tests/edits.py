@@ -76,6 +76,12 @@ def edit_language_rows(root, column, change):
     edit_column(root / DATA, column, lambda rows, _: [change(row) for row in rows])
 
 
+def keep_rows(root, wanted):
+    """Drop the rows of both language columns that `wanted` refuses."""
+    for column in LANGUAGE:
+        edit_column(root / DATA, column, lambda rows, _: [row for row in rows if wanted(row)])
+
+
 def picture_bytes(picture, format="PNG", **options):
     if not isinstance(picture, Image.Image):
         picture = Image.fromarray(picture)

@@ -9,7 +9,7 @@ from robobake.jobs.preview.examples import Preview
 from robobake.jobs.preview.page import render_page
 from robobake.jobs.terminal.printing import say
 from robobake.jobs.terminal.report import describe_findings, describe_sample
-from robobake.recipes import load_recipe
+from robobake.recipes import Recipe, load_recipe
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.manifest import MANIFEST
 from robobake.schemas.settings import Settings
@@ -37,16 +37,15 @@ def _gather(arguments: argparse.Namespace) -> Preview:
             raise RobobakeError(f"{store} is a finished build, with its own recipe and settings. Leave them out.")
         return examples.from_build(store)
     source = open_source(arguments.dataset, settings, storage_options)
-    if not arguments.recipe:
-        raise RobobakeError("A dataset needs --recipe. `robobake recipe` lists the bundled ones.")
     return _preview_dataset(source, arguments.recipe, arguments.workers)
 
 
-def _preview_dataset(source: Source, recipe_name: str, workers: int | None) -> Preview:
+def _preview_dataset(source: Source, recipe_name: str | None, workers: int | None) -> Preview:
     from robobake.jobs.check import inspect  # only a dataset needs Beam, which is slow to import
     from robobake.jobs.runners.runner import Runner
 
-    job, summary = inspect(source, load_recipe(recipe_name), Runner(local_workers=workers))
+    recipe = load_recipe(recipe_name) if recipe_name else Recipe()
+    job, summary = inspect(source, recipe, Runner(local_workers=workers))
     return examples.from_dataset(job, summary)
 
 

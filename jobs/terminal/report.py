@@ -10,6 +10,8 @@ from robobake.schemas.errors import Problem
 from robobake.schemas.findings import Findings, Share
 from robobake.schemas.sample import SampleJson
 
+NO_RECIPE = "There is no recipe, so each sample holds its task."
+
 _PROBLEMS_SHOWN_OF_A_KIND = 3
 _ROLE_WIDTH = len("assistant")
 _STREAM_WIDTH = len("high_level")
@@ -27,16 +29,20 @@ def intended(share: Share) -> str:
 
 def describe_findings(findings: Findings) -> Iterator[str]:
     """The mix as a table, then the frames left out and the notes."""
-    rows = [("Branch", "Samples", "Share", "Intended")]
-    for share in findings.mix:
-        rows.append((share.branch, f"{share.samples:,}", f"{share.actual:.1%}", intended(share)))
-    yield "\n" + table(rows)
+    yield "\n" + (_mix_table(findings.mix) if findings.has_recipe else NO_RECIPE)
     if findings.counts.left_out or findings.notes:
         yield ""
     for reason, frames in findings.counts.left_out.items():
         yield bullet(f"{plural(frames, 'frame')} left out: {reason}.")
     for note in findings.notes:
         yield bullet(note)
+
+
+def _mix_table(mix: list[Share]) -> str:
+    rows = [("Branch", "Samples", "Share", "Intended")]
+    for share in mix:
+        rows.append((share.branch, f"{share.samples:,}", f"{share.actual:.1%}", intended(share)))
+    return table(rows)
 
 
 def describe_problems(problems: list[Problem]) -> Iterator[str]:

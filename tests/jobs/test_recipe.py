@@ -3,7 +3,7 @@
 import pytest
 
 from robobake.recipes import BUNDLED, load_recipe, parse_recipe
-from tests.edits import DATA, LANGUAGE, edit_column, edit_data, edit_language_rows, rename_camera
+from tests.edits import edit_data, edit_language_rows, keep_rows, rename_camera
 from tests.support import FRONT, WRIST, check, run
 
 
@@ -30,11 +30,6 @@ def test_a_recipe_for_a_dataset_asks_about_each_of_its_cameras(name, copy, recip
     assert all(asked)
 
 
-def keep_rows(root, wanted):
-    for column in LANGUAGE:
-        edit_column(root / DATA, column, lambda rows, _: [row for row in rows if wanted(row)])
-
-
 @pytest.mark.parametrize(
     ("name", "styles", "kept", "left_out"),
     [
@@ -42,7 +37,7 @@ def keep_rows(root, wanted):
             "subtask_mem",
             {"subtask"},
             ["high_level_subtask", "low_level_execution"],
-            "memory_update, which needs memory",
+            "memory_update, which needs",
         ),
         ("subtask_mem", {"memory", "vqa"}, ["memory_update", "ask_vqa_wrist"], "low_level_execution, which needs"),
         ("subtask_mem_vqa_speech", {None}, ["user_interjection_response"], "ask_vqa_wrist, which needs vqa"),

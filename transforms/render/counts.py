@@ -27,6 +27,7 @@ def event_kind(row: Row) -> str:
 def count_annotations(counts: Counts, frames: Frames) -> None:
     """Fill in what an episode offers, whatever the recipe: its rows by style, and its events by kind."""
     counts.annotated_frames = sum(map(any, zip(frames.persistent, frames.events)))
+    counts.unannotated_frames = len(frames.index) - counts.annotated_frames
     for row in _persistent_rows(frames):
         add(counts.persistent_rows, str(row.style))
     counts.rephrasings_available = counts.persistent_rows.get("task_aug", 0)

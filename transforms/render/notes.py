@@ -6,6 +6,7 @@ from robobake.recipes import Recipe
 from robobake.schemas.findings import FALLBACK, MESSAGES, Counts, Share
 from robobake.schemas.settings import Settings
 from robobake.transforms.render.fit import shows_events
+from robobake.transforms.render.unused import unused_annotations, unused_recipe, unused_rephrasings
 
 _LITERALS_SHOWN = 5
 _LONGEST_LITERAL_SHOWN = 60
@@ -39,19 +40,16 @@ def _samples_of(branch: str | None, counts: Counts) -> int:
 def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str]:
     """What a user would want to know before training: annotations that go unused, and samples that look wrong."""
     if not recipe.components:
+        yield from unused_annotations(counts)
+        yield from unused_rephrasings(settings, counts)
         return
     yield from _literals(recipe)
-    if not counts.annotated_frames:
-        yield "The dataset has no language annotations, so every sample is the task fallback."
+    yield from unused_recipe(recipe, settings, counts)
     for kind, available in counts.events_available.items():
         used = counts.events_used.get(kind, 0)
         if used < available:
             yield f"{kind}: {used:,} of {available:,} events used. {_way_to_use(recipe, kind)}"
-    if counts.rephrasings_available and not settings.rephrase_tasks:
-        yield (
-            f"task rephrasings: {counts.rephrasings_used:,} of {counts.rephrasings_available:,} used. "
-            "Add --rephrase-tasks to rotate through them."
-        )
+    yield from unused_rephrasings(settings, counts)
     for turn, samples in counts.empty_targets.items():
         yield f"{samples:,} samples have an empty target: {turn} of the recipe. Give that turn an `if_present`."
     resizes = settings.pictures.size or settings.pictures.max_side

@@ -1,13 +1,16 @@
 """The notes on a recipe that is missing, goes unused or leaves blanks, and the ways out that they give."""
 
 import json
+import re
 
 import pytest
 
-from tests.edits import edit_language_rows
+from tests.edits import edit_language_rows, keep_rows
 from tests.support import DATASETS, RECIPE, build, check, manifest, records, rows_of, run
 
 NAME = "declared_types"
+PROMPT = 'messages:\n  - {role: user, content: "Please: ${task}", stream: low_level}\n'
+UNGUARDED_SUBTASK = '  - {role: assistant, content: "${subtask}", stream: high_level, target: true}\n'
 WITH_LITERALS = """\
 messages:
   - role: user
@@ -47,3 +50,79 @@ def test_text_that_is_no_placeholder_stays_and_is_noted_with_its_line(recipe, ou
     assert run("update", DATASETS / NAME, out).status == 0
     assert manifest(out)["findings"]["notes"] == built
     assert "no placeholder" not in notes(DATASETS / NAME, "--recipe", RECIPE)
+
+
+def test_without_a_recipe_each_sample_holds_its_task_and_the_rest_is_named(out):
+    built = run("build", DATASETS / NAME, out, "--no-images")
+    for record in records(out):
+        assert record["messages"] == [{"role": "user", "content": record["task"]}]
+    frames = rows_of(NAME)
+    first_frames = [frame for frame in frames if frame["frame_index"] == 0]
+    subtasks = sum(row["style"] == "subtask" for frame in first_frames for row in frame["language_persistent"])
+
+    checked = run("check", DATASETS / NAME)
+    previewed = run("preview", DATASETS / NAME)
+    assert f"A build would hold {len(frames)} samples" in checked.out
+    assert records(out)[0]["task"] in previewed.out
+    for ran in (built, checked, previewed):
+        assert "each sample holds its task" in ran.out
+        assert f"subtask ({subtasks})" in ran.out
+        assert f"`--recipe {RECIPE}`" in ran.out
+        assert re.search(r"No bundled recipe shows .*plan", ran.out)
+
+
+def test_a_broken_recipe_is_not_reported_as_no_recipe():
+    ran = run("check", DATASETS / NAME, "--recipe", "subtsk")
+    assert "would hold" not in ran.out
+    assert "Without --recipe" not in ran.out
+
+
+@pytest.mark.parametrize(
+    ("styles", "advised"),
+    [
+        ({"subtask"}, "`--recipe subtask`"),
+        ({"subtask", "memory"}, "`--recipe subtask_mem`"),
+        ({"subtask", "vqa"}, "`robobake recipe --for DATASET > mine.yaml`"),
+        ({"task_aug"}, "`--recipe subtask_joint --rephrase-tasks`"),
+    ],
+)
+def test_the_recipe_that_is_advised_fits_the_styles_and_leaves_nothing_unused(styles, advised, copy, recipe):
+    root = copy(NAME)
+    keep_rows(root, lambda row: row["style"] in styles)
+    (note,) = check(root)["notes"]
+    assert advised in note
+    options = recipe(run("recipe", "--for", root).out) if "--for" in advised else advised.strip("`").split()
+    report = check(root, *options)
+    assert not [note for note in report["notes"] if " 0 of " in note]
+    assert report["matched_frames"] > 0
+    assert all(report["branches"].values())
+
+
+def test_a_prompt_around_the_task_needs_render_unannotated(copy, recipe, out):
+    root = copy(NAME)
+    keep_rows(root, lambda row: False)
+    assert notes(root) == ""
+    assert "the recipe goes unused. Add --render-unannotated" in notes(root, *recipe(PROMPT))
+    assert "if_present" not in notes(root, *recipe(PROMPT))
+    assert "needs annotations, at line 3." in notes(root, *recipe(PROMPT + UNGUARDED_SUBTASK))
+    for name in ("subtask", "subtask_joint"):  # the option would change no message of these
+        assert notes(root, "--recipe", name).endswith("so every sample is the task fallback.")
+
+    build(root, out, "--no-images", "--render-unannotated", *recipe(PROMPT))
+    for record in records(out):
+        assert record["messages"] == [{"role": "user", "content": "Please: " + record["task"]}]
+    assert manifest(out)["findings"]["notes"] == []
+
+
+def test_the_frames_on_which_a_recipe_goes_unused_are_counted(recipe):
+    frames = rows_of("partly_annotated")
+    bare = sum(not (frame.get("language_persistent") or frame.get("language_events")) for frame in frames)
+    assert f"unused on the {bare} frames" in notes(DATASETS / "partly_annotated", *recipe(PROMPT))
+
+
+@pytest.mark.parametrize("options", [("--keep", "matched"), ("--keep", "targets"), ("--shards", "9999")])
+def test_options_that_leave_nothing_to_write_are_refused_without_a_recipe_too(options, out):
+    ran = run("build", DATASETS / NAME, out, "--no-images", *options)
+    assert ran.status == 1
+    assert " ".join(options) in ran.err
+    assert not check(DATASETS / NAME, *options)["ok"]

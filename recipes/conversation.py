@@ -17,6 +17,15 @@ _CACHED_TEMPLATES = 4096
 _split_at_placeholders = functools.lru_cache(maxsize=_CACHED_TEMPLATES)(PLACEHOLDER.split)
 
 
+class Blank(Struct, frozen=True):
+    """A turn whose message lacks text that it was meant to have."""
+
+    turn: Turn
+    is_empty: bool  # as a whole, and not only where a placeholder stood
+    binding: str | None  # the one that gave nothing; None if the turn shows none
+    row: Row | None  # what that binding found
+
+
 class Rendering(Struct, frozen=True, eq=False):
     """A conversation. Frames that render alike share one, so treat it as read-only."""
 
@@ -28,6 +37,7 @@ class Rendering(Struct, frozen=True, eq=False):
     task: str = ""  # the frame's own, never a rephrasing
     rows: tuple[Row, ...] = ()  # the annotations that its messages show
     empty_targets: tuple[Turn, ...] = ()  # the target turns that came out with nothing to train on
+    blanks: tuple[Blank, ...] = ()  # in targets and in prompts
 
     @property
     def has_target(self) -> bool:
@@ -64,7 +74,8 @@ def compose(component: Component, bound: BoundRows, task: str) -> Rendering | No
     targets = [position for position, turn in enumerate(turns) if turn.target]
     shown_rows: list[Row] = []
     messages = [_message(turn, bound, shown_rows) for turn in turns]
-    empty_targets = [turns[position] for position in targets if _is_empty(messages[position])]
+    blanks = [_blank(turn, message, bound) for turn, message in zip(turns, messages)]
+    empty_targets = [blank.turn for blank in blanks if blank and blank.is_empty and blank.turn.target]
     return Rendering(
         messages=messages,
         message_streams=streams,
@@ -73,6 +84,7 @@ def compose(component: Component, bound: BoundRows, task: str) -> Rendering | No
         task=task,
         rows=tuple(shown_rows),
         empty_targets=tuple(empty_targets),
+        blanks=tuple(filter(None, blanks)),
     )
 
 
@@ -93,10 +105,24 @@ def _message(turn: Turn, bound: BoundRows, shown_rows: list[Row]) -> Message:
     return message
 
 
-def _is_empty(message: Message) -> bool:
-    """Whether a message has nothing to train on."""
+def _blank(turn: Turn, message: Message, bound: BoundRows) -> Blank | None:
+    """A binding that finds no row may be meant to give nothing, so it counts only if it leaves the message empty."""
     if "tool_calls" in message:
-        return False
+        return None
+    is_empty = _has_no_text(message)
+    for name in turn.placeholders:
+        row = bound[name]
+        if row and not (row.content or "").strip():
+            return Blank(turn, is_empty, name, row)
+    if is_empty and turn.shown_bindings:
+        name = turn.shown_bindings[0]
+        return Blank(turn, is_empty, name, bound[name])
+    if is_empty and turn.target:
+        return Blank(turn, is_empty, binding=None, row=None)
+    return None
+
+
+def _has_no_text(message: Message) -> bool:
     content = message.get("content") or ""
     if isinstance(content, str):
         return not content.strip()

@@ -103,7 +103,7 @@ def render_episode(
     numbers = {rendering: number for number, rendering in enumerate(uses)}
     count_annotations(samples.counts, frames)
     remark_on_rows(samples.counts, job.dataset, episode.index, frames, tasks)
-    count_samples(samples.counts, frames, samples.rows, samples.renderings, uses)
+    count_samples(samples.counts, episode.index, frames, samples.rows, samples.renderings, uses)
     rendered = RenderedEpisode(
         episode=episode.index,
         counts=Counts.total([samples.counts, picture_counts]),

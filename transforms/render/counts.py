@@ -8,6 +8,7 @@ from robobake.recipes import Rendering
 from robobake.schemas.findings import Counts, add
 from robobake.schemas.grounding import marks_in
 from robobake.schemas.language import CAMERA_STYLES, Row
+from robobake.transforms.render.blanks import remark_on_blanks
 from robobake.transforms.source.frames import Frames, distinct
 
 
@@ -47,7 +48,12 @@ def _persistent_rows(frames: Frames) -> Collection[Row]:
 
 
 def count_samples(
-    counts: Counts, frames: Frames, rows: Sequence[int], renderings: Sequence[Rendering], uses: Mapping[Rendering, int]
+    counts: Counts,
+    episode: int,
+    frames: Frames,
+    rows: Sequence[int],
+    renderings: Sequence[Rendering],
+    uses: Mapping[Rendering, int],
 ) -> None:
     """Fill in what an episode's samples hold.
 
@@ -58,6 +64,8 @@ def count_samples(
     for rendering, samples in uses.items():
         _count_rendering(counts, rendering, samples)
         rephrasings.update([row for row in rendering.rows if row.style == "task_aug"])
+    if any(rendering.blanks for rendering in uses):
+        remark_on_blanks(counts, episode, frames.frame_index[rows].tolist(), renderings, uses)
     counts.rephrasings_used = len(rephrasings)
     counts.events_used = _events_used(frames, rows, renderings)
 

@@ -50,8 +50,6 @@ def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str
         if used < available:
             yield f"{kind}: {used:,} of {available:,} events used. {_way_to_use(recipe, kind)}"
     yield from unused_rephrasings(settings, counts)
-    for turn, samples in counts.empty_targets.items():
-        yield f"{samples:,} samples have an empty target: {turn} of the recipe. Give that turn an `if_present`."
     resizes = settings.pictures.size or settings.pictures.max_side
     if counts.absolute_coordinates and settings.cameras and resizes:
         yield (

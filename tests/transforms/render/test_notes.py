@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.edits import edit_language_rows, keep_rows
+from tests.edits import DATA, edit_column, edit_language_rows, keep_rows
 from tests.support import DATASETS, RECIPE, build, check, manifest, records, rows_of, run
 
 NAME = "declared_types"
@@ -126,3 +126,37 @@ def test_options_that_leave_nothing_to_write_are_refused_without_a_recipe_too(op
     assert ran.status == 1
     assert " ".join(options) in ran.err
     assert not check(DATASETS / NAME, *options)["ok"]
+
+
+def test_empty_rows_are_named_in_targets_and_in_prompts(copy, out):
+    def blank_in_episode_2(rows, frame):
+        return [row | {"content": " "} if frame["episode_index"] == 2 else row for row in rows]
+
+    root = copy(NAME)
+    edit_column(root / DATA, "language_persistent", blank_in_episode_2)
+    build(root, out, "--no-images", "--recipe", "subtask")
+    said = manifest(out)["findings"]["notes"]
+    for branch, what, turn in (
+        ("high_level_subtask", "target", "assistant turn at line 7"),
+        ("low_level_execution", "prompt", "user turn at line 11"),
+    ):
+        blank = [record for record in records(out) if record["episode_index"] == 2 and record["branch"] == branch]
+        assert (
+            f"{len(blank)} samples have an empty {what}: the {turn} of the recipe shows subtask rows whose content is "
+            f"empty. Fill them in, or remove them. The first is episode 2, frame {blank[0]['frame_index']}."
+        ) in said
+    assert "if_present" not in " ".join(said)
+
+
+def test_an_empty_row_inside_other_text_is_noted(copy, recipe):
+    root = copy(NAME)
+    edit_language_rows(root, "language_persistent", lambda row: row | {"content": None})
+    text = 'messages: [{role: user, content: "Now: ${subtask}", stream: low_level, if_present: subtask}]'
+    assert f"{len(rows_of(NAME))} samples have an incomplete prompt" in notes(root, *recipe(text))
+
+
+def test_the_if_present_that_is_advised_is_the_one_that_is_lacking(recipe):
+    text = 'messages: [{role: user, content: "${memory}", stream: low_level, if_present: subtask}]'
+    said = notes(DATASETS / NAME, *recipe(text))
+    assert "empty prompt: the user turn at line 1 of the recipe. Give that turn `if_present: memory`." in said
+    assert "empty" not in notes(DATASETS / NAME, *recipe(text.replace("if_present: subtask", "if_present: memory")))

@@ -11,10 +11,12 @@ from robobake.storage import Store, open_store
 from robobake.transforms.output.companions import CARD, has_edited_card
 from robobake.transforms.output.existing import read_finished_manifest
 from robobake.transforms.output.verification import check_listing, repeated_keys, verify_file, verify_shard
+from robobake.transforms.source.hub_ids import refuse_bare_hub_id
 
 
 def command(arguments: argparse.Namespace) -> int:
     """Print every fault, and the way to mend them."""
+    refuse_bare_hub_id(arguments.out)
     store = open_store(arguments.out, storage_options_of(arguments))
     manifest = read_finished_manifest(store)
     faults = find_faults(store, manifest, arguments.workers or available_cores())

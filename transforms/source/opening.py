@@ -13,6 +13,7 @@ from robobake.transforms.source.clips import camera_clips
 from robobake.transforms.source.dataset import Dataset, Source, list_folders
 from robobake.transforms.source.embedded import holds_depth
 from robobake.transforms.source.feature_types import settle_column_types
+from robobake.transforms.source.hub_ids import refuse_bare_hub_id
 from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
 from robobake.transforms.source.metadata import Metadata
 from robobake.transforms.source.path_templates import Layout
@@ -29,6 +30,7 @@ def open_source(
     location: Location, settings: Settings | None = None, storage_options: StorageOptions | None = None
 ) -> Source:
     """Read a dataset's metadata and list its files. No frame is read."""
+    refuse_bare_hub_id(location)
     return read_source(open_store(location, storage_options), settings or Settings())
 
 

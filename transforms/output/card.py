@@ -1,6 +1,5 @@
 """A build's `README.md`: a dataset card, whose front matter tells `datasets` how to read the shards."""
 
-import html
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -9,11 +8,12 @@ import yaml
 
 from robobake.schemas.manifest import Manifest, Origin
 from robobake.schemas.sample import Member, SampleJson
+from robobake.transforms.output.card_sections import sections
+from robobake.transforms.output.markdown import escaped
 
 _FRONT_MATTER = re.compile(rb"(?s)(\xef\xbb\xbf)?---\r?\n(?P<yaml>.*?\n)---")
 _TAGS = ("robotics", "webdataset", "robobake")
 _WEBDATASET_COLUMNS = ("__key__", "__url__")
-_MARKDOWN_SYMBOL = r"([\\`*_\[\]|!~$:@])"
 
 # The fields of a sample's JSON, as `datasets` writes their types.
 _JSON_FIELD_TYPES = {
@@ -48,15 +48,18 @@ def card_header(manifest: Manifest) -> dict[str, Any]:
 
 
 def card_text(manifest: Manifest) -> str:
-    """The whole card: its front matter, where the build came from, and tables of its splits and its mix."""
+    """The whole card: its front matter, where the build came from, its splits and its mix, and how to use it."""
     front_matter = yaml.safe_dump(card_header(manifest), sort_keys=False)
     paragraphs = [
         f"---\n{front_matter}---",
-        f"# {_escaped(manifest.source.name)}",
+        f"# {escaped(manifest.source.name)}",
         _introduction(manifest.source),
         "\n".join(_split_table(manifest)),
         "\n".join(_mix_table(manifest)),
     ]
+    # In format version 1 the card ends here and has no checksum, so only making it again shows that it is unedited.
+    if manifest.format_version > 1:
+        paragraphs += sections(manifest)
     return "\n\n".join(paragraphs) + "\n"
 
 
@@ -111,7 +114,7 @@ def _json_type(manifest: Manifest) -> dict[str, Any]:
 def _introduction(source: Origin) -> str:
     recorded = f"recorded at {source.fps:g} frames a second"
     if source.robot_type:
-        recorded += f" on the robot {_escaped(source.robot_type)}"
+        recorded += f" on the robot {escaped(source.robot_type)}"
     return (
         f"WebDataset shards that robobake rendered from a LeRobot dataset, {recorded}.\n"
         "`manifest.json` holds the recipe, settings, statistics and checksums. The source's licence applies."
@@ -122,18 +125,11 @@ def _split_table(manifest: Manifest) -> Iterator[str]:
     yield "| Split | Episodes | Samples | Shards |"
     yield "| --- | ---: | ---: | ---: |"
     for name, split in manifest.splits.items():
-        yield f"| {_escaped(name)} | {len(split.episodes):,} | {split.samples:,} | {len(split.shards):,} |"
+        yield f"| {escaped(name)} | {len(split.episodes):,} | {split.samples:,} | {len(split.shards):,} |"
 
 
 def _mix_table(manifest: Manifest) -> Iterator[str]:
     yield "| Branch | Samples | Share |"
     yield "| --- | ---: | ---: |"
     for share in manifest.findings.mix:
-        yield f"| {_escaped(share.branch)} | {share.samples:,} | {share.actual:.1%} |"
-
-
-def _escaped(text: str) -> str:
-    """Users' text, kept from being read as Markdown or HTML."""
-    one_line = " ".join(text.split())
-    without_html = html.escape(one_line, quote=False)
-    return re.sub(_MARKDOWN_SYMBOL, r"\\\1", without_html)
+        yield f"| {escaped(share.branch)} | {share.samples:,} | {share.actual:.1%} |"

@@ -1,7 +1,7 @@
 """`manifest.json`: what a finished build holds."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct, structs
@@ -11,6 +11,8 @@ from robobake.schemas.errors import Problem, RobobakeError
 from robobake.schemas.findings import Findings
 from robobake.schemas.sample import Member
 from robobake.schemas.settings import Settings
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
@@ -147,8 +149,15 @@ class NewerFormatError(RobobakeError):
     """A later release wrote the build, so this one must neither read nor mend it."""
 
 
-class _Version(Struct):
+class MixtureError(RobobakeError):
+    """The folder holds a mixture, where one build was wanted."""
+
+
+class Format(Struct, frozen=True):
+    """What every manifest says about itself."""
+
     format_version: int
+    kind: str = "build"
 
 
 def shard_path(split: str, number: int) -> str:
@@ -168,19 +177,30 @@ def main_split(samples: Mapping[str, int]) -> str:
     return max(sorted(samples), key=samples.__getitem__)
 
 
+def check_format_version(data: bytes, place: str) -> Format:
+    """Raise unless this release can read the manifest. `place` is what errors call it."""
+    found = _decode(data, Format, place)
+    if found.format_version > FORMAT_VERSION:
+        raise NewerFormatError(f"{place} has format version {found.format_version}. Upgrade robobake to read it.")
+    return found
+
+
 def parse_manifest(data: bytes, place: str) -> Manifest:
-    """Read a manifest of any released format. `place` is what errors call it."""
-    try:
-        version = msgspec.json.decode(data, type=_Version).format_version
-        if version > FORMAT_VERSION:
-            raise NewerFormatError(f"{place} has format version {version}. Upgrade robobake to read it.")
-        manifest = msgspec.json.decode(data, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise RobobakeError(f"{place} is not a robobake manifest, or is damaged: {error}.") from None
-    if version == 1:
+    """Read a build's manifest, of any released format."""
+    if check_format_version(data, place).kind == "mixture":
+        raise MixtureError(f"{place} is that of a mixture. Give a mixture file, or one of the folders beside it.")
+    manifest = _decode(data, Manifest, place)
+    if manifest.format_version == 1:
         manifest = structs.replace(manifest, parts=_one_part_for_each_split(manifest))
     _check_references(manifest, place)
     return manifest
+
+
+def _decode(data: bytes, shape: type[T], place: str) -> T:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise RobobakeError(f"{place} is not a robobake manifest, or is damaged: {error}.") from None
 
 
 def _one_part_for_each_split(manifest: Manifest) -> list[Part]:

@@ -30,6 +30,12 @@ class SampleJson(Struct, frozen=True, omit_defaults=True):
     frame_index: int  # of the frame in its episode
     timestamp: float
     features: dict[str, Any] | None = None  # the text columns; left out when there are none
+    # Only in a mixture:
+    dataset: str | None = None
+    embodiment: str | None = None
+    fps: float | None = None
+    missing_cameras: list[str] | None = None  # the slots that hold a black picture
+    widths: dict[str, int] | None = None  # of each padded feature, before padding
 
 
 class Member(Struct, frozen=True, omit_defaults=True):

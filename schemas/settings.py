@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from robobake.schemas.errors import RobobakeError
+from robobake.schemas.reshaping import Reshaping
 
 MAX_SIDE = 8192
 MAX_WINDOW_STEPS = 4096
@@ -84,6 +85,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     shuffle: bool = True
     align_frames: Literal["time", "position", "nearest"] = "time"
     skip_bad_episodes: bool = False
+    reshaping: Reshaping | None = None  # no option, but the dataset's entry in a mixture file
 
     def check(self) -> None:
         """Refuse values that are out of range whatever the dataset."""

@@ -29,7 +29,14 @@ _JSON_FIELD_TYPES = {
     "frame_index": {"dtype": "int64"},
     "features": {"dtype": "json"},
 }
-assert set(_JSON_FIELD_TYPES) == set(SampleJson.__struct_fields__), "the card must declare every field of SampleJson"
+_MIXTURE_FIELD_TYPES = {
+    "dataset": {"dtype": "string"},
+    "embodiment": {"dtype": "string"},
+    "fps": {"dtype": "float64"},
+    "missing_cameras": {"list": "string"},
+    "widths": {"dtype": "json"},
+}
+assert {*_JSON_FIELD_TYPES, *_MIXTURE_FIELD_TYPES} == set(SampleJson.__struct_fields__), "the card must declare all"
 
 
 def card_header(manifest: Manifest) -> dict[str, Any]:
@@ -108,6 +115,8 @@ def _json_type(manifest: Manifest) -> dict[str, Any]:
     field_types = dict(_JSON_FIELD_TYPES)
     if not any(feature.is_text for feature in manifest.features.values()):
         del field_types["features"]
+    if manifest.settings.reshaping:
+        field_types |= _MIXTURE_FIELD_TYPES
     return {"struct": [{"name": name, **field_type} for name, field_type in field_types.items()]}
 
 

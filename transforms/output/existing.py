@@ -6,7 +6,7 @@ from msgspec import Struct
 from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.hashing import checksum_of
-from robobake.schemas.manifest import MANIFEST, Manifest, NewerFormatError, Part, parse_manifest
+from robobake.schemas.manifest import MANIFEST, Manifest, MixtureError, NewerFormatError, Part, parse_manifest
 from robobake.schemas.part import PARTS, PartRecord
 from robobake.storage import Store
 from robobake.transforms.output.folder import STAGING
@@ -60,7 +60,7 @@ def read_finished_manifest(store: Store) -> Manifest:
         if data is None:
             raise RobobakeError(f"{store} is not a finished build: it has no {MANIFEST}.")
         return parse_manifest(data, store.show(MANIFEST))
-    except NewerFormatError:
+    except (NewerFormatError, MixtureError):
         raise
     except RobobakeError as error:
         if store.stat(STATE) is None:
@@ -85,7 +85,7 @@ def refuse_foreign_folder(store: Store) -> None:
 def _parse_if_sound(store: Store, data: bytes | None) -> Manifest | None:
     try:
         return parse_manifest(data, store.show(MANIFEST)) if data else None
-    except NewerFormatError:
+    except (NewerFormatError, MixtureError):
         raise
     except RobobakeError:
         return None

@@ -1,0 +1,1 @@
+"""Many datasets in one build: the mixture file, and what the commands do with one."""

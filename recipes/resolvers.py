@@ -76,7 +76,7 @@ class History:
 def _boundaries(rows: Sequence[Row], with_tolerance: bool) -> list[float]:
     """Sorted times, between any two of which every binding finds the same persistent row."""
     times = {row.timestamp for row in rows}
-    boundaries = set(times)
+    boundaries = times | {row.end for row in rows if row.end is not None}
     if with_tolerance:
         for time in times:
             boundaries.add(time - TOLERANCE)
@@ -95,8 +95,16 @@ def resolve(binding: Binding, t: float, history: History, events: Sequence[Row])
     else:
         found = _nth_from_active(t, history.matches(binding), -binding.offset)
     if len(found) > 1:
-        raise _ambiguity(binding, found)
+        return _settle(binding, found)
     return found[0] if found else None
+
+
+def _settle(binding: Binding, rows: list[Row]) -> Row:
+    """Of spans that no filter tells apart, the later start wins, as it does where they overlap."""
+    are_spans = all(row.end is not None for row in rows)
+    if not are_spans or _filters_that_differ(binding, rows):
+        raise _ambiguity(binding, rows)
+    return max(rows, key=lambda row: row.timestamp)
 
 
 def _emitted_at(binding: Binding, t: float, history: History, events: Sequence[Row]) -> list[Row]:
@@ -114,18 +122,20 @@ def _emitted_at(binding: Binding, t: float, history: History, events: Sequence[R
 
 
 def _active_at(t: float, matches: Matches) -> list[Row]:
-    """The rows that started last, at or before `t`."""
+    """The rows that started last, at or before `t`, unless they have ended."""
     started = bisect_right(matches.times, t)
     if not started:
         return []
     latest_time = matches.times[started - 1]
     first = bisect_left(matches.times, latest_time)
-    return matches.rows[first:started]
+    return [row for row in matches.rows[first:started] if not row.has_ended(t)]
 
 
 def _nth_from_active(t: float, matches: Matches, steps: int) -> list[Row]:
     active = bisect_right(matches.times, t) - 1
     position = active + steps
+    if steps < 0 and active >= 0 and matches.rows[active].has_ended(t):
+        position += 1  # in a gap, the first step back is the span that has just ended
     if position < 0:
         return []
     return matches.rows[position : position + 1]

@@ -60,6 +60,10 @@ class Row(Struct, frozen=True, gc=False):
     end: float | None = None  # of a span, exclusive; without one a row lasts until the next of its style
     origin: str | None = None  # the label file, column or form that it came from; None for the language columns
 
+    def has_ended(self, t: float) -> bool:
+        """Whether it is a span that is over at time `t`."""
+        return self.end is not None and self.end <= t
+
 
 class Frame(Struct, frozen=True):
     """All that a recipe can see of one frame."""

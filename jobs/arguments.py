@@ -7,6 +7,7 @@ from typing import Any
 
 from robobake.jobs.option_values import (
     parse_episodes,
+    parse_language,
     parse_names,
     parse_size,
     parse_storage_option,
@@ -20,6 +21,7 @@ WRITING_COMMANDS = ("build", "update")  # these take Beam's options, and can be 
 
 _DATASET_HELP = "a LeRobot dataset: a folder, or an s3://, gs:// or hf://datasets/ORG/NAME address"
 _RECIPE_HELP = "a YAML file, or a bundled recipe's name (`robobake recipe` lists them)"
+_LABELS_HELP = "labels to lay over the dataset, as CSV, TSV, JSON Lines or parquet; repeatable"
 
 
 class _PrintVersion(argparse.Action):
@@ -83,6 +85,7 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
     given = vars(arguments)
     picture_fields = {name: given[name] for name in Pictures.__struct_fields__}
     other_fields = {name: given[name] for name in Settings.__struct_fields__ if name in given}
+    other_fields |= {"annotations": tuple(arguments.annotations), "language": tuple(arguments.language)}
     return Settings(pictures=Pictures(**picture_fields), windows=windows, **other_fields)
 
 
@@ -136,6 +139,13 @@ def _define_update(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dataset", help=_DATASET_HELP)
     parser.add_argument("out", help="a build of that dataset")
     parser.add_argument("--recipe", help=f"in place of the build's own: {_RECIPE_HELP}")
+    parser.add_argument(
+        "--annotations",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help=f"in place of the build's own: {_LABELS_HELP}",
+    )
     parser.add_argument("--skip-bad-episodes", action="store_true", help="go on without them, from now on")
     _add_cluster_options(parser)
     _add_workers(parser)
@@ -186,9 +196,29 @@ def _add_storage_option(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_settings(parser: argparse.ArgumentParser) -> None:
+    _add_annotation_settings(parser)
     _add_sample_settings(parser)
     _add_picture_settings(parser)
     _add_shard_settings(parser)
+
+
+def _add_annotation_settings(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("annotations")
+    group.add_argument("--annotations", action="append", default=[], metavar="FILE", help=_LABELS_HELP)
+    group.add_argument(
+        "--language",
+        type=parse_language,
+        action="append",
+        default=[],
+        metavar="STYLE=COLUMN",
+        help="read a column as the task, or as subtasks or another style; repeatable",
+    )
+    group.add_argument(
+        "--no-import",
+        dest="imports",
+        action="store_false",
+        help="leave out the annotations that a dataset keeps in its publisher's own form",
+    )
 
 
 def _add_sample_settings(parser: argparse.ArgumentParser) -> None:

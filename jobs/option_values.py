@@ -58,6 +58,12 @@ def parse_window(text: str) -> FeatureWindow:
     return FeatureWindow(match["feature"], window)
 
 
+def parse_language(text: str) -> tuple[str, str]:
+    """A style and a column, as in `subtask=step_text`."""
+    match = _match(r"([\w-]+)=(.+)", text, example="subtask=COLUMN")
+    return match[1], match[2]
+
+
 def parse_storage_option(text: str) -> StorageOption:
     """An fsspec option, as in `s3.endpoint_url=URL`. A value that is JSON is read as JSON."""
     match = _match(r"(\w+)\.(\w+)=(.*)", text, example="s3.endpoint_url=URL")

@@ -1,7 +1,9 @@
 """`robobake update`."""
 
 import argparse
+import os
 import time
+from collections.abc import Sequence
 
 from msgspec import structs
 
@@ -28,12 +30,16 @@ def update(
     out: Location,
     recipe: Recipe | Location | None = None,
     *,
+    annotations: Sequence[Location] = (),
     skip_bad_episodes: bool = False,
     storage_options: StorageOptions | None = None,
     runner: Runner | None = None,
     edit: EditSamples | None = None,
 ) -> Result:
-    """Bring the build in `out` up to date with its dataset, or with another recipe. Its settings stay."""
+    """Bring the build in `out` up to date with its dataset, or with another recipe. Its settings stay.
+
+    `annotations` take the place of all its label files. A build that has some needs them again.
+    """
     runner = runner or Runner()
     given = as_recipe(recipe) if recipe else None
     store = open_output(out, storage_options)
@@ -47,6 +53,8 @@ def update(
             )
         settings = earlier.manifest.settings
         settings = structs.replace(settings, skip_bad_episodes=settings.skip_bad_episodes or skip_bad_episodes)
+        if annotations:
+            settings = structs.replace(settings, annotations=tuple(map(os.fspath, annotations)))
         source = open_source(dataset, settings, storage_options)
         refuse_same_folder(store, source.dataset.store, "the dataset's own folder")
         loaded = given or _recipe_of(earlier)
@@ -64,6 +72,7 @@ def command(arguments: argparse.Namespace) -> int:
         arguments.dataset,
         arguments.out,
         arguments.recipe,
+        annotations=arguments.annotations,
         skip_bad_episodes=arguments.skip_bad_episodes,
         storage_options=storage_options,
         runner=runner_of(arguments),

@@ -138,3 +138,4 @@ class Episode(Struct, frozen=True):
     length: int
     clips: dict[str, Clip]
     split: str | None = "train"
+    annotations: dict[str, Any] = {}  # what each reader of annotations found for it, by the reader's name

@@ -65,10 +65,21 @@ class Window(Struct, frozen=True):
         return range(self.start, self.stop, self.step)
 
 
+class LabelFile(Struct, frozen=True, omit_defaults=True):
+    """A file given to `--annotations`, once it has been read. Nothing here says where it was."""
+
+    name: str
+    checksum: str
+    compressed: bytes = b""  # its content, which a cluster's workers could not fetch, and which no build keeps
+
+
 class Settings(Struct, frozen=True, kw_only=True):
     """The options of `robobake build`, under the same names. None means all, or the default."""
 
     name: str | None = None
+    annotations: tuple[str | LabelFile, ...] = ()  # a path or a URL, until the source is opened
+    language: tuple[tuple[str, str], ...] = ()  # a style and a column
+    imports: bool = True
     rephrase_tasks: bool = False
     render_unannotated: bool = False
     keep: Literal["all", "matched", "targets"] = "all"
@@ -86,6 +97,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     align_frames: Literal["time", "position", "nearest"] = "time"
     skip_bad_episodes: bool = False
     reshaping: Reshaping | None = None  # no option, but the dataset's entry in a mixture file
+
+    @property
+    def label_files(self) -> list[LabelFile]:
+        """The `annotations` that have been read, which is all of them in an open source."""
+        return [file for file in self.annotations if isinstance(file, LabelFile)]
+
+    def as_published(self) -> "Settings":
+        """As a job and its manifest hold them: with neither the place nor the content of a label file."""
+        return structs.replace(
+            self, annotations=tuple(LabelFile(file.name, file.checksum) for file in self.label_files)
+        )
 
     def check(self) -> None:
         """Refuse values that are out of range whatever the dataset."""

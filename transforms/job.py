@@ -27,6 +27,7 @@ from robobake.transforms.output.sizes import SampleSize
 from robobake.transforms.output.state import STATE
 from robobake.transforms.output.switch import finish_interrupted_switch
 from robobake.transforms.source import Dataset, Source
+from robobake.transforms.source.annotations.discovery import check_styles
 
 MAX_SAMPLE_BYTES = 512 << 20
 
@@ -73,7 +74,9 @@ class Job(Struct, frozen=True):
         If an earlier job was stopped while it put its files in place in `out`, that is finished first.
         """
         members = name_members(source.dataset.features, source.settings)
-        job = cls(source.dataset, recipe, source.settings, members, source.metadata_digest, old=old, edit=edit)
+        check_styles(source.dataset, {binding.style for binding in recipe.bindings if binding.style})
+        settings = source.settings.as_published()
+        job = cls(source.dataset, recipe, settings, members, source.metadata_digest, old=old, edit=edit)
         if job.sample_size.total > MAX_SAMPLE_BYTES:
             raise RobobakeError(
                 f"One sample would be larger than the limit of {MAX_SAMPLE_BYTES >> 20} MiB. "
@@ -116,9 +119,12 @@ class Job(Struct, frozen=True):
 
     @property
     def part_options(self) -> str:
-        """`PartRecord.options`. The settings that only choose a part's episodes and shards are left out."""
+        """`PartRecord.options`. The settings that only choose a part's episodes and shards are left out.
+
+        So are the label files, since what they say is in each episode's own hashes.
+        """
         deciding = structs.replace(
-            self.settings, episodes=None, val=None, shards=None, part_samples=1, skip_bad_episodes=False
+            self.settings, annotations=(), episodes=None, val=None, shards=None, part_samples=1, skip_bad_episodes=False
         )
         return digest([self.recipe.definition, deciding])
 

@@ -11,7 +11,7 @@ from robobake.schemas.manifest import Manifest
 from robobake.schemas.settings import Settings, Window
 from robobake.storage import Store
 
-_OPTION_NAMES = {"windows": "--window", "shuffle": "--no-shuffle"}
+_OPTION_NAMES = {"windows": "--window", "shuffle": "--no-shuffle", "imports": "--no-import"}
 
 
 class BuildOptions(Struct, frozen=True):
@@ -38,7 +38,12 @@ def refuse_other_options(store: Store, held: BuildOptions, wanted: BuildOptions,
     # The order of a blend's components matters, and comparing dictionaries would miss it.
     if msgspec.json.encode(held.recipe) != msgspec.json.encode(wanted.recipe):
         updatable.insert(0, "its recipe differs")
-        update = "update --recipe"
+        update += " --recipe"
+    if held.settings.annotations != wanted.settings.annotations:
+        # An update can replace label files, but never drops them.
+        differences = updatable if wanted.settings.annotations else fixed
+        differences.append(_label_difference(held.settings, wanted.settings))
+        update += " --annotations"
     if fixed or updatable:
         raise different_build(store, [*fixed, *updatable], None if fixed else update, is_finished)
 
@@ -61,11 +66,23 @@ def _setting_differences(held: Settings, wanted: Settings) -> Iterator[str]:
             yield f"{option} is {_spell(there[option])} there and {_spell(here)} here"
 
 
+def _label_difference(held: Settings, wanted: Settings) -> str:
+    there = tuple(file.name for file in held.label_files)
+    here = tuple(file.name for file in wanted.label_files)
+    if there == here:
+        changed = (now.name for before, now in zip(held.label_files, wanted.label_files) if before != now)
+        return f"the labels in {', '.join(changed)} have changed"
+    return f"--annotations is {_spell(there)} there and {_spell(here)} here"
+
+
 def _by_option(settings: Settings) -> dict[str, Any]:
     values = structs.asdict(settings) | structs.asdict(settings.pictures)
     del values["pictures"]
     del values["skip_bad_episodes"]  # it changes no sample of a build that could be made without it
+    del values["annotations"]  # an update can change them
     values["shuffle"] = not settings.shuffle
+    values["imports"] = not settings.imports
+    values["language"] = tuple(f"{style}={column}" for style, column in settings.language)
     values["size"] = settings.pictures.size and "{}x{}".format(*settings.pictures.size)
     values["episodes"] = settings.episodes and tuple(f"{start}:{stop}" for start, stop in settings.episodes)
     return {_OPTION_NAMES.get(name, "--" + name.replace("_", "-")): value for name, value in values.items()}

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from robobake.recipes import Rendering
-from robobake.schemas.errors import EpisodeError, Problem, RecipeError
+from robobake.schemas.errors import EnvironmentalError, Problem, RobobakeError
 from robobake.schemas.findings import Counts
 from robobake.transforms.job import Job
 from robobake.transforms.output.tar import member_bytes
@@ -17,10 +17,12 @@ from robobake.transforms.render.editing import edit_conversations
 from robobake.transforms.render.episode import EpisodeSummary, RenderedEpisode, stage_episodes
 from robobake.transforms.render.examples import Examples
 from robobake.transforms.render.identity import hash_contents, recognise
+from robobake.transforms.render.imports import stage_tasks
 from robobake.transforms.render.oddities import remark_on_rows
+from robobake.transforms.source.annotations.merging import Tally, annotate
+from robobake.transforms.source.annotations.spans import TASK
 from robobake.transforms.source.blame import check_unchanged
 from robobake.transforms.source.frames import Frames
-from robobake.transforms.source.labels import tasks_of
 from robobake.transforms.source.locate import Batch, Clues, LocatedEpisode, Search, rows_per_batch, search
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.picture_checks import check_pictures
@@ -36,6 +38,8 @@ class BatchSummary(Struct):
     episodes: list[EpisodeSummary] = []
     problems: list[Problem] = []
     examples: Examples = msgspec.field(default_factory=Examples)
+    imported: Tally = msgspec.field(default_factory=Counter)
+    has_stored_rows: bool = False  # whether any episode is annotated without imports
 
     @property
     def counters(self) -> dict[str, int]:
@@ -51,6 +55,8 @@ class EpisodeResult(Struct, frozen=True):
     tasks: list[str]
     rendered: RenderedEpisode
     conversations: list[Rendering]  # in the order of `rendered.conversations`
+    imported: Tally
+    has_stored_rows: bool
 
 
 def search_files(job: Job, where: Search, open_files: OpenFiles) -> dict[int, Clues]:
@@ -86,15 +92,20 @@ def render_episode(
     if isinstance(frames, Problem):
         return [frames]
     episode = located.episode
-    picture_counts = Counts()
-    sources = check_pictures(job.dataset, job.settings, located, frames, picture_counts, open_files)
+    source_counts = Counts()
+    sources = check_pictures(job.dataset, job.settings, located, frames, source_counts, open_files)
     problems = sources if isinstance(sources, list) else []
+    has_stored_rows = any(frames.persistent) or any(frames.events)
     try:
-        tasks = tasks_of(job.dataset, episode, frames, open_files)
+        annotated = annotate(job.dataset, episode, frames, source_counts, open_files)
+        frames = annotated.frames
+        tasks = annotated.tasks
         samples = render_conversations(job.dataset, job.recipe, job.settings, episode.index, frames, tasks)
         if job.edit:
             samples = edit_conversations(job.edit, episode.index, frames, samples)
-    except (EpisodeError, RecipeError) as error:
+    except EnvironmentalError:
+        raise
+    except RobobakeError as error:
         problems.append(Problem.of(error, episode.index))
     if problems or isinstance(sources, list):
         return problems
@@ -106,7 +117,7 @@ def render_episode(
     count_samples(samples.counts, episode.index, frames, samples.rows, samples.renderings, uses)
     rendered = RenderedEpisode(
         episode=episode.index,
-        counts=Counts.total([samples.counts, picture_counts]),
+        counts=Counts.total([samples.counts, source_counts]),
         rows=np.array(samples.rows, np.int64),
         conversation=np.fromiter(map(numbers.__getitem__, samples.renderings), np.int32, len(samples.rows)),
         conversations=[open_json(rendering, episode.index) for rendering in uses],
@@ -117,7 +128,7 @@ def render_episode(
         texts=frames.texts,
         pictures=sources,
     )
-    return EpisodeResult(frames, tasks, rendered, list(uses))
+    return EpisodeResult(frames, tasks, rendered, list(uses), annotated.imported, has_stored_rows)
 
 
 def _json_bytes(rendered: RenderedEpisode) -> int:
@@ -137,6 +148,7 @@ class _Collector:
         self._counts: list[Counts] = []
         self._waiting: list[tuple[EpisodeSummary, RenderedEpisode]] = []
         self._waiting_rows = 0
+        self._waiting_tasks: set[str] = set()
 
     def leave_out(self, located: LocatedEpisode, reason: str) -> None:
         frames = located.episode.length
@@ -162,22 +174,29 @@ class _Collector:
             self.refuse(located, [summary.damage.problem])
             return
         self._counts.append(rendered.counts)
+        self.summary.imported.update(result.imported)
+        self.summary.has_stored_rows |= result.has_stored_rows
         # A build publishes only the annotations that its samples show.
+        first_task = result.conversations[0].task if result.conversations else ""
         self.summary.examples.consider(
-            located, result.frames, result.tasks[0], rendered, result.conversations, only_shown=bool(self._job.out)
+            located, result.frames, first_task or "", rendered, result.conversations, only_shown=bool(self._job.out)
         )
         if self._waiting_rows >= 2 * self._most_rows:
             self.flush()
         self._waiting.append((summary, rendered))
         self._waiting_rows += summary.frames
+        if any(what == TASK for _, what in result.imported):
+            self._waiting_tasks.update(rendering.task for rendering in result.conversations if rendering.task)
 
     def flush(self) -> None:
         self.summary.counts = Counts.total([self.summary.counts, *self._counts])
         summaries = [summary for summary, _ in self._waiting]
         if self._job.out and summaries:
             ranges = stage_episodes(self._job.out, [rendered for _, rendered in self._waiting])
+            stage_tasks(self._job.out, self._waiting_tasks)
             summaries = [structs.replace(summary, staged=staged) for summary, staged in zip(summaries, ranges)]
         self.summary.episodes += summaries
         self._counts = []
         self._waiting = []
+        self._waiting_tasks = set()
         self._waiting_rows = 0

@@ -1,5 +1,6 @@
 """Adding up the rendered batches, and judging whether a build can go ahead."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct, structs
@@ -13,7 +14,9 @@ from robobake.transforms.output.sizes import SampleSize
 from robobake.transforms.render.batches import BatchSummary
 from robobake.transforms.render.episode import EpisodeSummary
 from robobake.transforms.render.examples import Example, Examples
+from robobake.transforms.render.imports import import_notes
 from robobake.transforms.render.notes import mix, notes_on
+from robobake.transforms.source.annotations.merging import Tally
 
 _PROBLEMS_SHOWN = 3
 
@@ -50,7 +53,8 @@ def estimate_bytes(episodes: Iterable[EpisodeSummary], sample_size: SampleSize) 
 def summarise(job: Job, batches: Sequence[BatchSummary]) -> DatasetSummary:
     """The result does not depend on the order of the batches."""
     examples = Examples.first_of(batch.examples for batch in batches)
-    findings = _findings(job, Counts.total(batch.counts for batch in batches), examples)
+    imported: Tally = sum((batch.imported for batch in batches), Counter())
+    findings = _findings(job, Counts.total(batch.counts for batch in batches), examples, imported)
     episodes = sorted((episode for batch in batches for episode in batch.episodes), key=lambda episode: episode.index)
     split_samples = samples_by_split(episode for episode in episodes if not episode.damage)
 
@@ -65,7 +69,7 @@ def summarise(job: Job, batches: Sequence[BatchSummary]) -> DatasetSummary:
         if counts.episodes or not problems:
             job.recipe.check_styles(counts.persistent_rows, counts.event_rows)
         if not problems:
-            _check_samples(job, counts, split_samples)
+            _check_samples(job, counts, split_samples, any(batch.has_stored_rows for batch in batches))
             if job.mode != "update":
                 _check_splits(job.settings, split_samples)
     except RobobakeError as error:
@@ -91,11 +95,16 @@ def refusal(problems: list[Problem]) -> RobobakeError:
     return RobobakeError("\n".join(lines))
 
 
-def _findings(job: Job, counts: Counts, examples: Examples) -> Findings:
+def _findings(job: Job, counts: Counts, examples: Examples, imported: Tally) -> Findings:
     recipe = job.recipe
     names = [component.name for component in recipe.components if component.name is not None]
     counts = structs.replace(counts, branches={name: counts.branches.get(name, 0) for name in names})
-    notes = [*job.dataset.notes, *_remarks(counts), *notes_on(recipe, job.settings, counts)]
+    notes = [
+        *import_notes(job.dataset, imported),
+        *job.dataset.notes,
+        *_remarks(counts),
+        *notes_on(recipe, job.settings, counts),
+    ]
     return Findings(counts, mix(recipe, counts), notes, examples.timelines)
 
 
@@ -109,8 +118,9 @@ def _files_before_episodes(problem: Problem) -> tuple[int, str]:
     return -1 if problem.episode is None else problem.episode, problem.message
 
 
-def _check_samples(job: Job, counts: Counts, split_samples: dict[str, int]) -> None:
-    if job.recipe.components and counts.annotated_frames and not counts.matched_frames:
+def _check_samples(job: Job, counts: Counts, split_samples: dict[str, int], has_stored_rows: bool) -> None:
+    # Imported rows alone do not count, or finding them would break a build that works without them.
+    if job.recipe.components and has_stored_rows and not counts.matched_frames:
         styles = ", ".join([*counts.persistent_rows, *counts.event_rows])
         raise RecipeError(
             f"The recipe renders no frame of this dataset, whose styles are: {styles}. Choose a recipe that uses them."

@@ -18,6 +18,7 @@ from robobake.schemas.part import PARTS, PartRecord, columns_dtype
 from robobake.schemas.table import parse_table
 from robobake.transforms.job import LIBRARIES, Job
 from robobake.transforms.pictures.depth import statistics_in_millimetres
+from robobake.transforms.render.imports import with_staged_tasks
 from robobake.transforms.render.oddities import outside_range
 from robobake.transforms.render.statistics import Distribution, RunningDistribution, of_pictures
 from robobake.transforms.shards.columns import array_fields, measured_features, read_columns, read_distributions
@@ -97,7 +98,7 @@ def describe_build(job: Job, source: Source, plan: BuildPlan, parts: Sequence[Re
         findings=plan.findings,
         skipped_episodes=plan.skipped,
         examples=plan.examples,
-        tasks=source.tasks,
+        tasks=with_staged_tasks(job.folder, source.tasks) if dataset.readers else source.tasks,
         tools=dataset.info.tools or DEFAULT_TOOLS,
         stats=_completed(statistics_in_millimetres(stated, dataset.cameras), computed),
         computed_stats=sorted(computed),

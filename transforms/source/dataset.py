@@ -1,6 +1,7 @@
 """An opened dataset, in one shape for every layout."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
@@ -9,6 +10,9 @@ from robobake.schemas.hashing import digest
 from robobake.schemas.settings import Settings
 from robobake.storage import Store
 from robobake.transforms.source.stated_statistics import ValueRange
+
+if TYPE_CHECKING:  # a reader is handed its dataset
+    from robobake.transforms.source.annotations.reader import Reader
 
 
 class Dataset(Struct, frozen=True):
@@ -21,6 +25,13 @@ class Dataset(Struct, frozen=True):
     subtask_table: File | None
     absent_cameras: frozenset[str]  # chosen, but without a single video file
     notes: tuple[str, ...] = ()  # what opening it showed that the user should know
+    readers: tuple["Reader", ...] = ()  # of annotations outside the language columns, in the order of precedence
+
+    @property
+    def marks(self) -> list[str]:
+        """The names that `Frames.marks` may have. An episode without values for one lacks it."""
+        return list(dict.fromkeys(name for reader in self.readers for name in reader.marks))
+
     ranges: dict[str, ValueRange] = {}  # by feature, as its statistics state them
 
     @property
@@ -49,7 +60,9 @@ class Source(Struct, frozen=True, weakref=True):
     @property
     def stamp(self) -> str:
         """A digest that changes when any file that the build reads does, or is so much as touched."""
-        return digest(self.files)
+        if not self.dataset.readers:
+            return digest(self.files)
+        return digest([self.files, self.dataset.readers, self.settings.as_published().annotations])
 
     @property
     def metadata_digest(self) -> str:

@@ -22,7 +22,7 @@ class Frames(Struct, frozen=True):
     index: Integers
     frame_index: Integers  # -1 where the file has no such column
     timestamp: Floats
-    task_index: Integers
+    task_index: Integers  # negative where an imported task has taken the table's place
     subtask_index: Integers  # -1 where there is none
     row_group: Integers  # the position of the frame's row group among its episode's
     row: Integers  # and its row in that row group
@@ -30,6 +30,8 @@ class Frames(Struct, frozen=True):
     events: list[Rows]
     arrays: dict[str, NDArray[Any]]
     texts: dict[str, list[Any]]
+    annotation_columns: dict[str, list[Any]] = {}  # those that the dataset's readers ask for, unchecked
+    marks: dict[str, Floats] = {}  # imported numbers, such as `success`, which no sample holds; NaN is no value
 
 
 def distinct(lists: list[Rows]) -> dict[int, Rows]:

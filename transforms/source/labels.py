@@ -17,8 +17,12 @@ _TABLES: Shelf[dict[int, str]] = Shelf(2)
 
 def tasks_of(dataset: Dataset, episode: Episode, frames: Frames, open_files: OpenFiles) -> list[str]:
     """Each frame's task."""
-    tasks = _table(dataset, dataset.task_table, "task", open_files)
-    return _look_up(tasks, "task", episode, frames.task_index, frames.frame_index)
+    return _look_up(task_table(dataset, open_files), "task", episode, frames.task_index, frames.frame_index)
+
+
+def task_table(dataset: Dataset, open_files: OpenFiles) -> dict[int, str]:
+    """Each task's text, by its index."""
+    return _table(dataset, dataset.task_table, "task", open_files)
 
 
 def with_older_subtasks(dataset: Dataset, episode: Episode, frames: Frames, open_files: OpenFiles) -> Frames:
@@ -33,7 +37,7 @@ def with_older_subtasks(dataset: Dataset, episode: Episode, frames: Frames, open
     subtasks = _table(dataset, dataset.subtask_table, "subtask", open_files)
     texts = _look_up(subtasks, "subtask", episode, frames.subtask_index[changes], frames.frame_index[changes])
     times = map(to_float32, frames.timestamp[changes])
-    added = tuple(Row("assistant", text, "subtask", time) for text, time in zip(texts, times))
+    added = tuple(Row("assistant", text, "subtask", time, origin="subtask_index") for text, time in zip(texts, times))
     longer = {key: rows + added for key, rows in lists.items()}
     return structs.replace(frames, persistent=[longer[id(rows)] for rows in frames.persistent])
 

@@ -30,16 +30,16 @@ def typed(value: object, shape: type[T], place: str) -> T:
 
 
 class MetaFiles:
-    """The files under `meta/`. `used` notes each one that is read, since a build depends on those alone."""
+    """The files under `meta/`, or another folder. `used` notes each one that is read, since a build depends on those alone."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, folder: str = META_FOLDER, listing: dict[str, File] | None = None) -> None:
         self.store = store
-        self.listing = store.list(META_FOLDER)
+        self.listing = store.list(folder) if listing is None else listing
         self.used: list[File] = []
 
     def read_json(self, path: str) -> Any:
         """A whole JSON document."""
-        return _parse_json(self._read_bytes(path), path)
+        return _parse_json(self.read_bytes(path), path)
 
     def read_table(self, path: str, is_wanted: ColumnFilter = bool) -> list[Record]:
         """The rows of a parquet or JSON Lines file. By default they hold every column that has a name."""
@@ -48,7 +48,7 @@ class MetaFiles:
         return self._read_json_lines(path, is_wanted)
 
     def _read_parquet(self, path: str, is_wanted: ColumnFilter) -> list[Record]:
-        file = self._use(path)
+        file = self.use(path)
         parquet = open_parquet(self.store, file)
         with reading(self.store, file):
             columns = [name for name in parquet.schema_arrow.names if is_wanted(name)]
@@ -56,7 +56,7 @@ class MetaFiles:
 
     def _read_json_lines(self, path: str, is_wanted: ColumnFilter) -> list[Record]:
         records = []
-        for number, line in enumerate(self._read_bytes(path).splitlines(), start=1):
+        for number, line in enumerate(self.read_bytes(path).splitlines(), start=1):
             if not line.strip():
                 continue
             place = f"{path}, line {number}"
@@ -64,12 +64,14 @@ class MetaFiles:
             records.append({name: value for name, value in record.items() if is_wanted(name)})
         return records
 
-    def _read_bytes(self, path: str) -> bytes:
-        file = self._use(path)
+    def read_bytes(self, path: str) -> bytes:
+        """A whole text file, without its byte-order mark."""
+        file = self.use(path)
         refuse_lfs_pointer(self.store, file)
         return self.store.read(path).removeprefix(codecs.BOM_UTF8)
 
-    def _use(self, path: str) -> File:
+    def use(self, path: str) -> File:
+        """Note that the build depends on a listed file, which may be read later."""
         listed = self.listing[path]
         if listed.size > MAX_METADATA_BYTES:
             raise RobobakeError(f"{path} is larger than the limit for a metadata file, 1 GiB.", "metadata")

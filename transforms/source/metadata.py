@@ -1,6 +1,7 @@
 """What a dataset's `meta/` says: its info, tasks, subtasks, episodes and statistics."""
 
 import re
+from collections.abc import Collection
 
 from msgspec import Struct
 
@@ -8,7 +9,7 @@ from robobake.schemas.dataset import Feature, File, Info
 from robobake.schemas.errors import RobobakeError
 from robobake.storage import Store
 from robobake.transforms.source.blame import check_unchanged
-from robobake.transforms.source.episode_table import read_episode_table
+from robobake.transforms.source.episode_table import EpisodeTable, read_episode_table
 from robobake.transforms.source.meta_files import MetaFiles, Record, typed
 
 _INFO = "meta/info.json"
@@ -29,10 +30,15 @@ class Metadata:
     """Reads and checks a dataset's metadata, a file at a time.
 
     A converted dataset may hold a table both as parquet and as JSON Lines. `prefer_parquet` says which one counts.
+    `episode_keys` are more columns to read of the episode table. What has been read is kept, for finding annotations.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, episode_keys: Collection[str] = ()) -> None:
         self._files = MetaFiles(store)
+        self._episode_keys = episode_keys
+        self.listing = self._files.listing
+        self.info_document: Record = {}
+        self.episode_table = EpisodeTable({}, set())
 
     @property
     def used(self) -> list[File]:
@@ -47,7 +53,8 @@ class Metadata:
                 "Give the folder that holds meta/ and data/, or hf://datasets/ORG/NAME for one on the Hub.",
                 "metadata",
             )
-        info = _typed_info(self._files.read_json(_INFO))
+        self.info_document = typed(self._files.read_json(_INFO), Record, _INFO)
+        info = _typed_info(self.info_document)
         _check_format(info)
         for name in info.features:
             _check_feature_name(name)
@@ -73,7 +80,8 @@ class Metadata:
 
     def episodes(self, *, prefer_parquet: bool) -> dict[int, Record]:
         """The episode table's rows, in the order of their indices."""
-        return read_episode_table(self._files, prefer_parquet=prefer_parquet)
+        self.episode_table = read_episode_table(self._files, self._episode_keys, prefer_parquet=prefer_parquet)
+        return self.episode_table.records
 
     def _labels(self, label: str, prefer_parquet: bool) -> Labels | None:
         """`label` is "task" or "subtask", whose tables have the same form."""
@@ -92,8 +100,7 @@ def read_labels(store: Store, file: File, label: str) -> dict[int, str]:
     return _texts_by_index(MetaFiles(store).read_table(file.path), label, file.path)
 
 
-def _typed_info(value: object) -> Info:
-    document = typed(value, Record, _INFO)
+def _typed_info(document: Record) -> Info:
     features = typed(document.get("features", {}), Record, f"{_INFO}, features")
     # Each feature is checked alone first, because an error about the whole document would not name it.
     checked = {name: _typed_feature(name, entry) for name, entry in features.items()}

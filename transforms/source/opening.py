@@ -8,6 +8,8 @@ from msgspec import Struct, structs
 from robobake.schemas.dataset import Clip, Episode, Feature, File, Info
 from robobake.schemas.settings import Settings
 from robobake.storage import Location, StorageOptions, Store, open_store
+from robobake.transforms.source.annotations.discovery import episode_keys, with_annotations
+from robobake.transforms.source.annotations.label_files import with_label_files_read
 from robobake.transforms.source.blame import changed
 from robobake.transforms.source.clips import camera_clips
 from robobake.transforms.source.dataset import Dataset, Source, list_folders
@@ -31,7 +33,8 @@ def open_source(
 ) -> Source:
     """Read a dataset's metadata and list its files. No frame is read."""
     refuse_bare_hub_id(location)
-    return read_source(open_store(location, storage_options), settings or Settings())
+    settings = with_label_files_read(settings or Settings(), storage_options)
+    return read_source(open_store(location, storage_options), settings)
 
 
 class SourceAddress(Struct, frozen=True):
@@ -56,7 +59,7 @@ class SourceAddress(Struct, frozen=True):
 
 def read_source(store: Store, settings: Settings) -> Source:
     """`open_source`, for a store that is open already."""
-    metadata = Metadata(store)
+    metadata = Metadata(store, episode_keys(settings))
     info = metadata.info()
     layout = Layout(info)
 
@@ -97,7 +100,7 @@ def read_source(store: Store, settings: Settings) -> Source:
         ranges=stated.ranges,
     )
     episodes = [Episode(index, lengths[index], _episode_clips(index, clips, files), splits[index]) for index in chosen]
-    return Source(
+    source = Source(
         dataset=dataset,
         settings=settings,
         episodes=episodes,
@@ -107,6 +110,7 @@ def read_source(store: Store, settings: Settings) -> Source:
         tasks=tasks.texts,
         statistics=stated.statistics,
     )
+    return with_annotations(source, metadata)
 
 
 def folder_name(store: Store) -> str:

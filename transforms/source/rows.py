@@ -19,6 +19,7 @@ from robobake.transforms.source.labels import with_older_subtasks
 from robobake.transforms.source.locate import LocatedEpisode
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.parquet import cached_parquet, reading
+from robobake.transforms.source.plain_values import plain_values
 
 _ALWAYS_READ = ("index", "episode_index", "frame_index", "timestamp", "task_index", "subtask_index", PERSISTENT, EVENTS)
 _BYTES_AT_ONCE = 32 << 20
@@ -97,7 +98,7 @@ def _runs_of_one_episode(
 ) -> Iterator[tuple[int, Table, Integers]]:
     """An episode's number, some of its rows, and where those are in the row group."""
     features = [name for name, feature in dataset.features.items() if not feature.is_camera]
-    names = list(dict.fromkeys([*_ALWAYS_READ, *features]))
+    names = list(dict.fromkeys([*_ALWAYS_READ, *features, *_annotation_columns(dataset)]))
     first_row = 0
     with reading(dataset.store, file):
         _check_stored_cameras(dataset, file, parquet)
@@ -114,6 +115,10 @@ def _runs_of_one_episode(
             changes = np.flatnonzero(episodes[1:] != episodes[:-1]) + 1
             for start, stop in pairwise([0, *changes.tolist(), len(table)]):
                 yield int(episodes[start]), table.slice(start, stop - start), rows[start:stop]
+
+
+def _annotation_columns(dataset: Dataset) -> list[str]:
+    return [name for reader in dataset.readers for name in reader.columns]
 
 
 def _check_stored_cameras(dataset: Dataset, file: File, parquet: pq.ParquetFile) -> None:
@@ -156,4 +161,5 @@ def _convert(dataset: Dataset, table: Table, row_group: int, rows: Integers) -> 
         events=columns.language(table, EVENTS),
         arrays={name: columns.feature_values(table, name, feature) for name, feature in dataset.arrays.items()},
         texts={name: columns.texts(table, name) for name in text_columns},
+        annotation_columns={name: plain_values(table, name) for name in _annotation_columns(dataset)},
     )

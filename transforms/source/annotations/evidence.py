@@ -1,0 +1,43 @@
+"""What a reader can look at while a dataset is opened."""
+
+from typing import Any
+
+from robobake.schemas.dataset import File
+from robobake.transforms.source.dataset import Source
+from robobake.transforms.source.meta_files import META_FOLDER, MetaFiles
+from robobake.transforms.source.metadata import Metadata
+
+
+class Evidence:
+    """The metadata that was read already, and the dataset's other files."""
+
+    def __init__(self, source: Source, metadata: Metadata) -> None:
+        self.store = source.dataset.store
+        self.features = source.dataset.info.features
+        self.tasks = source.tasks
+        self.info = metadata.info_document  # all of `info.json`, unchecked
+        self.records = metadata.episode_table.records  # of every episode, chosen or not
+        self.other_episode_columns = metadata.episode_table.other_columns
+        self.chosen = [episode.index for episode in source.episodes]
+        self.notes: list[str] = []  # for the user; a reader may add to them
+        self._folders = {META_FOLDER: MetaFiles(self.store, listing=metadata.listing)}
+
+    def folder(self, name: str) -> MetaFiles:
+        """The files below a folder. The build depends on each one that is read or used through it."""
+        if name not in self._folders:
+            self._folders[name] = MetaFiles(self.store, name)
+        return self._folders[name]
+
+    def episode_column(self, key: str) -> dict[int, Any]:
+        """The values that are not null in one of a form's `episode_keys`."""
+        return {episode: record[key] for episode, record in self.records.items() if record.get(key) is not None}
+
+    @property
+    def used_files(self) -> list[File]:
+        """Each once, in the order of their use."""
+        return list(dict.fromkeys(file for folder in self._folders.values() for file in folder.used))
+
+    @property
+    def used_folders(self) -> list[str]:
+        """Those that hold `used_files`."""
+        return [name for name, folder in self._folders.items() if folder.used]

@@ -4,10 +4,10 @@ from typing import Any
 
 import av
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from robobake.schemas.settings import Pictures
+from robobake.transforms.source.filter_graph import Filter, FilterGraph, kind_of
 from robobake.transforms.source.open_files import RecentlyUsed
 
 # FFmpeg's numbers for colour matrices. Video that names none is BT.601, as every decoder assumes.
@@ -15,38 +15,16 @@ _MATRICES = {1: "bt709", 2: "bt470bg", 5: "bt470bg", 6: "bt470bg"}
 _FULL_RANGE = 2
 _GRAPHS_KEPT = 16
 
-_converters: RecentlyUsed["_Converter"] = RecentlyUsed(_GRAPHS_KEPT)
+_graphs: RecentlyUsed[FilterGraph] = RecentlyUsed(_GRAPHS_KEPT)
 
 
 def convert_frame(frame: av.VideoFrame, pictures: Pictures) -> list[NDArray[np.uint8]]:
     """The frame at its final size: as JPEG's three full-range BT.601 planes, or else as one array of RGB."""
-    key = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range, pictures)
-    converter = _converters.get(key, lambda: _Converter(frame, pictures))
-    return converter.convert(frame)
-
-
-class _Filter(Struct, frozen=True):
-    name: str
-    arguments: str
-
-
-class _Converter:
-    """A filter graph for frames of one size, pixel format and colour space."""
-
-    def __init__(self, frame: av.VideoFrame, pictures: Pictures) -> None:
-        self._graph = av.filter.Graph()
-        self._input = self._graph.add("buffer", _input_arguments(frame))
-        self._output = self._graph.add("buffersink")
-        nodes = [self._graph.add(step.name, f"{step.arguments}:threads=1") for step in _filters(frame, pictures)]
-        self._graph.link_nodes(self._input, *nodes, self._output)
-        self._graph.configure()
-
-    def convert(self, frame: av.VideoFrame) -> list[NDArray[np.uint8]]:
-        self._input.push(frame)
-        converted: Any = self._output.pull()
-        if len(converted.planes) == 1:
-            return [converted.to_ndarray()]
-        return [_view_of(plane) for plane in converted.planes]
+    graph = _graphs.get((kind_of(frame), pictures), lambda: FilterGraph(frame, _filters(frame, pictures)))
+    converted = graph.apply(frame)
+    if len(converted.planes) == 1:
+        return [converted.to_ndarray()]
+    return [_view_of(plane) for plane in converted.planes]
 
 
 def _view_of(plane: Any) -> NDArray[np.uint8]:
@@ -54,21 +32,14 @@ def _view_of(plane: Any) -> NDArray[np.uint8]:
     return np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))
 
 
-def _input_arguments(frame: av.VideoFrame) -> str:
-    return (
-        f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1"
-        f":colorspace={int(frame.colorspace)}:range={int(frame.color_range)}"
-    )
-
-
-def _filters(frame: av.VideoFrame, pictures: Pictures) -> list[_Filter]:
+def _filters(frame: av.VideoFrame, pictures: Pictures) -> list[Filter]:
     width, height = pictures.fit(frame.width, frame.height)
     is_resized = (width, height) != (frame.width, frame.height)
     method = "area" if is_resized else "bilinear"
-    scale = _Filter("scale", f"{width}:{height}:flags={method}")
+    scale = Filter("scale", f"{width}:{height}:flags={method}")
     if _can_skip_rgb(frame, pictures, width, height):
-        return [scale, _Filter("format", "yuv420p"), _to_jpeg_colours(frame)]
-    return [scale, _Filter("format", "rgb24")]
+        return [scale, Filter("format", "yuv420p"), _to_jpeg_colours(frame)]
+    return [scale, Filter("format", "rgb24")]
 
 
 def _can_skip_rgb(frame: av.VideoFrame, pictures: Pictures, width: int, height: int) -> bool:
@@ -83,10 +54,10 @@ def _can_skip_rgb(frame: av.VideoFrame, pictures: Pictures, width: int, height: 
     )
 
 
-def _to_jpeg_colours(frame: av.VideoFrame) -> _Filter:
+def _to_jpeg_colours(frame: av.VideoFrame) -> Filter:
     """This filter has SIMD code for what takes the scaler four to ten times as long."""
     input_matrix = _MATRICES[frame.colorspace]
     input_range = "pc" if frame.color_range == _FULL_RANGE else "tv"
     # With the same primaries and transfer curve on both sides, only the matrix and the range change.
     arguments = f"iall=bt709:all=bt709:ispace={input_matrix}:irange={input_range}:space=bt470bg:range=pc"
-    return _Filter("colorspace", arguments)
+    return Filter("colorspace", arguments)

@@ -50,6 +50,7 @@ class Camera(Protocol):
     """A cursor over one camera's pictures, which is fastest when rows ascend."""
 
     row: int
+    is_turned: bool  # by a video's rotation tag
 
     def find(self, row: int) -> int:
         """Go to a row's picture, and return its key. Nothing is decoded."""
@@ -87,6 +88,7 @@ def open_camera(
 class _VideoCamera:
     def __init__(self, video: Video, times: Array, seed: int) -> None:
         self.row = 0
+        self.is_turned = bool(video.turns)
         self._video = video
         self._times = times
         self._seed = seed
@@ -102,6 +104,7 @@ class _VideoCamera:
 class _StoredCamera:
     def __init__(self, dataset: Dataset, sources: PictureSources, name: str, seed: int, open_files: OpenFiles) -> None:
         self.row = 0
+        self.is_turned = False
         self._store = dataset.store
         self._sources = sources
         self._name = name

@@ -1,4 +1,4 @@
-"""A video's compressed frames, in the order of decoding. Nothing here decodes."""
+"""A video's compressed frames, in the order of decoding, and what its header says of them."""
 
 import math
 import weakref
@@ -13,6 +13,8 @@ from robobake.schemas.dataset import Clip
 from robobake.schemas.errors import EpisodeError
 from robobake.schemas.hashing import hash63
 from robobake.storage import Store
+from robobake.transforms.source.mp4 import read_track
+from robobake.transforms.source.rotation import degrees_of, quarter_turns
 
 SAME_TIME = 1e-3  # seconds
 
@@ -58,10 +60,17 @@ class PacketReader:
             raise damaged(self.path, "it has no video that FFmpeg can decode")
         self._stream = streams[0]
         self.decoder = self._stream.codec_context
+        self.decoder.thread_count = 1  # the cores are busy with other episodes
+        # Fail rather than paint over damage. H.264 marks such frames instead, and would also fail on a sound seek.
+        self.decoder.options = {} if self.decoder.name == "h264" else {"err_detect": "explode"}
         self._tick = float(self._stream.time_base)
         self.rate = float(self._stream.guessed_rate or self._stream.average_rate or fps)
         self.first = (self._stream.start_time or 0) * self._tick
-        self._seed = _hash_parameters(self.decoder)
+        self._track = (
+            read_track(file, clip.file.size, self._stream.id) if "mp4" in self._container.format.name else None
+        )
+        self.turns = quarter_turns(degrees_of(self._track.matrix) if self._track else self._degrees_by_decoding())
+        self._seed = _hash_parameters(self.decoder, self.turns)
         self._packets: Iterator[Packet] = iter(())
         self._read = 0
 
@@ -99,6 +108,12 @@ class PacketReader:
         promised = self.first + float(stream.duration) * self._tick - 1 / self.rate
         return max(promised, *map(self.time_of, tail))
 
+    def _degrees_by_decoding(self) -> float:
+        """PyAV shows a container's rotation tag only on a decoded frame."""
+        frame = next(self._container.decode(self._stream), None)
+        self.decoder.flush_buffers()
+        return float(frame.rotation) if frame else 0.0
+
     def _keyed_packets(self) -> Iterator[Packet]:
         """A frame depends on the packets since its keyframe, so their running hash is its key."""
         chain = self._seed
@@ -121,7 +136,7 @@ class PacketReader:
             yield Packet(data, self._read, time, decoded_at, None if data.is_discard else key)
 
 
-def _hash_parameters(decoder: Any) -> int:
+def _hash_parameters(decoder: Any, turns: int) -> int:
     """What the container says about the stream, as far as it bears on the pictures."""
     parameters = [decoder.name, decoder.extradata, int(decoder.colorspace), int(decoder.color_range)]
-    return hash63(msgspec.msgpack.encode(parameters))
+    return hash63(msgspec.msgpack.encode(parameters), turns)

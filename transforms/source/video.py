@@ -13,6 +13,7 @@ from robobake.storage import Store
 from robobake.transforms.source.blame import check_unchanged, refuse_lfs_pointer, unreadable
 from robobake.transforms.source.open_files import OpenFiles, Shelf
 from robobake.transforms.source.packets import SAME_TIME, Packet, PacketReader, damaged
+from robobake.transforms.source.rotation import turn
 
 _LONGEST_REORDERING = 32  # frames
 
@@ -50,9 +51,7 @@ class Video:
         self.rate = self._reader.rate
         self.first = self._reader.first
         self._decoder = self._reader.decoder
-        self._decoder.thread_count = 1  # the cores are busy with other episodes
-        # Fail rather than paint over damage. H.264 marks such frames instead, and would also fail on a sound seek.
-        self._decoder.options = {} if self._decoder.name == "h264" else {"err_detect": "explode"}
+        self.turns = self._reader.turns
         self._half_frame = 0.5 / fps
         self._worth_a_seek = max(_LONGEST_REORDERING, 2 * camera.keyframe_gap) / self.rate
         self._last: float | None = None
@@ -101,12 +100,12 @@ class Video:
         return nearest.key
 
     def decode(self) -> av.VideoFrame:
-        """The frame that `find` went to."""
+        """The frame that `find` went to, upright."""
         while self._decoded or self._decode_more():
             frame = self._decoded.popleft()
             time = self._reader.time_of(frame)
             if time == self._found:
-                return frame
+                return turn(frame, self.turns)
             if time > self._found:
                 break
         raise self._no_frame(self._found)

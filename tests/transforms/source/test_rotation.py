@@ -1,0 +1,36 @@
+"""A video with a rotation tag is turned upright."""
+
+import pytest
+
+from tests.edits import FRONT_VIDEO
+from tests.support import FRONT, ONE_CAMERA, barcodes, build, draw_barcode, pixels, psnr, samples
+from tests.video_edits import drawn_video, remuxed, with_rotation
+
+NAME = "declared_types"
+FRAMES = range(179)
+FEW = (*ONE_CAMERA, "--episodes", "1")
+
+
+@pytest.mark.parametrize(("degrees", "turns"), [(90, 1), (180, 2), (-90, 3), (80, 1), (10, 0)])
+@pytest.mark.parametrize("options", [(), ("--subsampling", "420")])
+def test_it_is_turned_by_the_nearest_quarter(degrees, turns, options, copy, out):
+    root = copy(NAME)
+    (root / FRONT_VIDEO).write_bytes(with_rotation(drawn_video(FRAMES, turns=turns), degrees))
+    build(root, out, *FEW, *options)
+    assert barcodes(out) == list(range(60, 91))
+    assert psnr(pixels(samples(out)[0][f"{FRONT}.jpg"]), draw_barcode(60)) > 25
+
+
+def test_the_tag_of_a_matroska_file(copy, out):
+    root = copy(NAME)
+    (root / FRONT_VIDEO).write_bytes(remuxed([with_rotation(drawn_video(FRAMES, turns=1), 90)], "matroska"))
+    assert barcodes(build(root, out, *FEW)) == list(range(60, 91))
+
+
+def test_pictures_are_not_reused_once_only_the_tag_has_changed(copy, tmp_path, out):
+    root = copy(NAME)
+    upside_down = drawn_video(FRAMES, turns=2)
+    (root / FRONT_VIDEO).write_bytes(upside_down)
+    old = build(root, tmp_path / "old", *FEW)
+    (root / FRONT_VIDEO).write_bytes(with_rotation(upside_down, 180))
+    assert barcodes(build(root, out, *FEW, "--reuse-images", old)) == list(range(60, 91))

@@ -1,0 +1,66 @@
+"""Changing a dataset's videos and pictures in the ways that cameras, tools and people do."""
+
+import functools
+import io
+import struct
+
+import av
+import numpy as np
+
+from tests.edits import video_bytes
+from tests.support import FRONT, draw_barcode
+
+LENGTHS = (60, 31, 32, 56)  # of the episodes of `declared_types`
+STARTS = (0, 60, 91, 123)
+
+
+def indices_of(episode):
+    return range(STARTS[episode], STARTS[episode] + LENGTHS[episode])
+
+
+def episode_video(root, episode, camera=FRONT):
+    """Where `to_v2` puts it."""
+    return root / f"videos/chunk-{episode // 2:03d}/{camera}/episode_{episode:06d}.mp4"
+
+
+def episode_rows(root, episode):
+    return root / f"data/chunk-{episode // 2:03d}/episode_{episode:06d}.parquet"
+
+
+@functools.cache
+def drawn_video(indices, size=(128, 96), turns=0):
+    """Barcodes at a size, stored so that they need that many quarter turns anticlockwise."""
+    pictures = [np.ascontiguousarray(np.rot90(draw_barcode(index, size), -turns)) for index in indices]
+    return video_bytes([av.VideoFrame.from_ndarray(picture, "rgb24") for picture in pictures])
+
+
+def with_matrix(video, a, b, c, d):
+    """An MP4 whose track has that display matrix."""
+    start = video.index(b"tkhd") + 44
+    entries = struct.pack(">5i", *(round(entry * 65536) for entry in (a, b, 0, c, d)))
+    return video[:start] + entries + video[start + len(entries) :]
+
+
+def with_rotation(video, degrees):
+    """An MP4 with the tag that asks players to turn it anticlockwise."""
+    cosine = np.cos(np.radians(degrees))
+    sine = np.sin(np.radians(degrees))
+    return with_matrix(video, cosine, -sine, sine, cosine)
+
+
+def remuxed(videos, format="mp4"):
+    """The packets of videos without B-frames, one after the other, in a new container."""
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format) as joined:
+        stream = None
+        elapsed = 0
+        for video in videos:
+            with av.open(io.BytesIO(video)) as container:
+                stream = stream or joined.add_stream_from_template(container.streams.video[0])
+                for packet in filter(lambda packet: packet.size, container.demux(video=0)):
+                    packet.pts += elapsed
+                    packet.dts += elapsed
+                    packet.stream = stream
+                    joined.mux(packet)
+                elapsed += container.streams.video[0].duration
+    return buffer.getvalue()

@@ -28,10 +28,10 @@ def episode_rows(root, episode):
 
 
 @functools.cache
-def drawn_video(indices, size=(128, 96), turns=0):
+def drawn_video(indices, size=(128, 96), turns=0, **options):
     """Barcodes at a size, stored so that they need that many quarter turns anticlockwise."""
     pictures = [np.ascontiguousarray(np.rot90(draw_barcode(index, size), -turns)) for index in indices]
-    return video_bytes([av.VideoFrame.from_ndarray(picture, "rgb24") for picture in pictures])
+    return video_bytes([av.VideoFrame.from_ndarray(picture, "rgb24") for picture in pictures], **options)
 
 
 def with_matrix(video, a, b, c, d):
@@ -56,7 +56,7 @@ def remuxed(videos, format="mp4"):
         elapsed = 0
         for video in videos:
             with av.open(io.BytesIO(video)) as container:
-                stream = stream or joined.add_stream_from_template(container.streams.video[0])
+                stream = stream or joined.add_stream_from_template(container.streams.video[0], opaque=True)
                 for packet in filter(lambda packet: packet.size, container.demux(video=0)):
                     packet.pts += elapsed
                     packet.dts += elapsed
@@ -64,3 +64,10 @@ def remuxed(videos, format="mp4"):
                     joined.mux(packet)
                 elapsed += container.streams.video[0].duration
     return buffer.getvalue()
+
+
+def change_size_midway(path, indices):
+    """AV1 repeats its parameters at each keyframe, so recordings of two sizes can be joined."""
+    middle = len(indices) // 2
+    halves = [(indices[:middle], (128, 96)), (indices[middle:], (192, 128))]
+    path.write_bytes(remuxed([drawn_video(half, size, codec="libsvtav1") for half, size in halves]))

@@ -6,13 +6,10 @@ from msgspec import Struct
 from robobake.schemas.dataset import Clip
 from robobake.schemas.errors import (
     EpisodeError,
-    MissingDataError,
 )
 from robobake.transforms.source.columns import Floats
-from robobake.transforms.source.dataset import Dataset
 from robobake.transforms.source.frames import Frames
-from robobake.transforms.source.open_files import OpenFiles
-from robobake.transforms.source.video import Video, open_video
+from robobake.transforms.source.video import Video
 
 
 class _Misfit(Struct, frozen=True):
@@ -29,23 +26,18 @@ class _ClipPictures(Struct, frozen=True):
     last: float
 
 
-def frame_times(
-    dataset: Dataset, camera: str, clip: Clip, frames: Frames, align_frames: str, open_files: OpenFiles
-) -> Floats:
+def frame_times(video: Video, clip: Clip, frames: Frames, fps: float, align_frames: str) -> Floats:
     """For each row, the time in the video at which its picture is."""
-    if clip.file is None:
-        raise _missing_video(dataset, camera, clip)
     if clip.overlaps is not None:
         raise EpisodeError(
             f"episode {clip.overlaps} also starts at {clip.start:.3f} s of {clip.path}, as a faulty merge leaves it. "
             "Correct from_timestamp in the episode table.",
             "no such frame",
         )
-    half_frame = 0.5 / dataset.info.fps
-    with open_video(dataset.store, clip, dataset.features[camera], dataset.info.fps, open_files) as video:
-        if align_frames == "time":
-            return _by_time(video, clip, frames, half_frame)
-        times = video.times(clip.start - half_frame, clip.end - half_frame)
+    half_frame = 0.5 / fps
+    if align_frames == "time":
+        return _by_time(video, clip, frames, half_frame)
+    times = video.times(clip.start - half_frame, clip.end - half_frame)
     if len(times) != len(frames.index):
         raise EpisodeError(
             f"--align-frames position needs a frame for each row, but there are {len(frames.index)} rows and "
@@ -53,17 +45,6 @@ def frame_times(
             "no such frame",
         )
     return np.array(times)
-
-
-def _missing_video(dataset: Dataset, camera: str, clip: Clip) -> MissingDataError:
-    if camera not in dataset.absent_cameras:
-        way_out = "Finish the download, or choose other episodes with --episodes or other cameras with --cameras."
-        return MissingDataError(f"{clip.path} is missing. {way_out}", "missing video")
-    others = ",".join(name for name in dataset.info.cameras if name not in dataset.absent_cameras)
-    way_out = f"Leave it out with --cameras {others}." if others else "Fetch them, or use --no-images (see --cameras)."
-    return MissingDataError(
-        f"this camera is declared but has no files, such as {clip.path}. {way_out}", "missing video"
-    )
 
 
 def _by_time(video: Video, clip: Clip, frames: Frames, half_frame: float) -> Floats:

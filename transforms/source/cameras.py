@@ -13,14 +13,17 @@ import msgspec
 from msgspec import Struct
 
 from robobake.schemas.dataset import Clip, Feature, File
-from robobake.schemas.errors import EpisodeError
+from robobake.schemas.errors import EpisodeError, RobobakeError
 from robobake.schemas.hashing import hash63
 from robobake.schemas.packing import Array, pack
+from robobake.schemas.settings import Pictures
 from robobake.transforms.source.dataset import Dataset
 from robobake.transforms.source.embedded import stored_picture
 from robobake.transforms.source.locate import RowGroupRef
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.video import Video, open_video
+
+SEVERAL_SIZES = "picture size"  # a kind of problem
 
 
 class PictureSources(Struct, frozen=True):
@@ -31,6 +34,7 @@ class PictureSources(Struct, frozen=True):
     row_groups: list[RowGroupRef]  # these three are empty unless a camera is stored in the parquet
     row_group: Array
     row_in_group: Array
+    resizing: Pictures
 
     @property
     def files(self) -> set[File]:
@@ -75,7 +79,7 @@ def open_camera(
     try:
         if name in sources.clips:
             with open_video(dataset.store, sources.clips[name], feature, dataset.info.fps, open_files) as video:
-                camera = _VideoCamera(video, sources.video_times[name], seed)
+                camera = _VideoCamera(video, sources.video_times[name], sources.resizing, seed)
                 yield camera
         else:
             camera = _StoredCamera(dataset, sources, name, seed, open_files)
@@ -86,11 +90,12 @@ def open_camera(
 
 
 class _VideoCamera:
-    def __init__(self, video: Video, times: Array, seed: int) -> None:
+    def __init__(self, video: Video, times: Array, resizing: Pictures, seed: int) -> None:
         self.row = 0
         self.is_turned = bool(video.turns)
         self._video = video
         self._times = times
+        self._resizing = resizing
         self._seed = seed
 
     def find(self, row: int) -> int:
@@ -98,7 +103,20 @@ class _VideoCamera:
         return self._video.find(float(self._times[row])) ^ self._seed
 
     def load(self) -> av.VideoFrame:
-        return self._video.decode()
+        frame = self._video.decode()
+        if (frame.width, frame.height) != self._video.size:
+            self._check_size(frame)
+        return frame
+
+    def _check_size(self, frame: av.VideoFrame) -> None:
+        """The header gives only the first frame's. The episode is not at fault, since other settings build it."""
+        width, height = self._resizing.fit(*self._video.size)
+        if self._resizing.fit(frame.width, frame.height) != (width, height):
+            raise RobobakeError(
+                f"{self._video.path} changes to another size, {frame.width}x{frame.height}, by "
+                f"{self._times[self.row]:.3f} s. A camera's pictures must have one size: give --size {width}x{height}.",
+                SEVERAL_SIZES,
+            )
 
 
 class _StoredCamera:

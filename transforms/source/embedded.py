@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from robobake.schemas.dataset import File
 from robobake.schemas.errors import EpisodeError, RobobakeError
@@ -18,6 +18,7 @@ from robobake.transforms.source.parquet import open_parquet, reading
 
 DEPTH_MODES = ("I;16", "I;16B", "I;16L", "I", "F")
 
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF's orientations that swap width and height
 _ROWS_AT_ONCE = 16
 _REQUEST_BYTES = 1 << 21
 
@@ -76,6 +77,14 @@ def open_picture(data: bytes) -> Iterator[Image.Image]:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         reason = "not a picture" if isinstance(error, UnidentifiedImageError) else error
         raise EpisodeError(f"its picture is damaged ({reason}). Restore the data file.", "damaged picture") from None
+
+
+def upright_size(data: bytes) -> tuple[int, int]:
+    """A stored picture's width and height, from its header."""
+    with open_picture(data) as picture:
+        # Pillow gives a TIFF's size as it is shown.
+        is_sideways = "exif" in picture.info and picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
+        return (picture.height, picture.width) if is_sideways else picture.size
 
 
 def holds_depth(store: Store, files: Iterable[File], camera: str) -> bool:

@@ -70,6 +70,10 @@ class PacketReader:
             read_track(file, clip.file.size, self._stream.id) if "mp4" in self._container.format.name else None
         )
         self.turns = quarter_turns(degrees_of(self._track.matrix) if self._track else self._degrees_by_decoding())
+        sides = (self.decoder.width, self.decoder.height)
+        self.size: tuple[int, int] = sides[::-1] if self.turns % 2 else sides  # when it is upright
+        if not all(sides):
+            raise damaged(self.path, "its frames have no size")
         self._seed = _hash_parameters(self.decoder, self.turns)
         self._packets: Iterator[Packet] = iter(())
         self._read = 0

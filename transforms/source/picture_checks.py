@@ -1,14 +1,25 @@
 """Checking that an episode's rows have their pictures, as far as headers show. Nothing here decodes."""
 
-from robobake.schemas.errors import EpisodeError, Problem
-from robobake.schemas.findings import Counts
+from collections import defaultdict
+
+import numpy as np
+
+from robobake.schemas.dataset import Clip
+from robobake.schemas.errors import EpisodeError, MissingDataError, Problem
+from robobake.schemas.findings import Counts, add
 from robobake.schemas.settings import Settings
 from robobake.transforms.source.alignment import frame_times
-from robobake.transforms.source.cameras import PictureSources
+from robobake.transforms.source.cameras import SEVERAL_SIZES, PictureSources, open_camera
 from robobake.transforms.source.dataset import Dataset
+from robobake.transforms.source.embedded import upright_size
 from robobake.transforms.source.frames import Frames
 from robobake.transforms.source.locate import LocatedEpisode
 from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.video import open_video
+
+_Sizes = set[tuple[int, int]]  # widths and heights, as recorded
+
+_SIZES_SHOWN = 4
 
 
 def check_pictures(
@@ -16,15 +27,77 @@ def check_pictures(
 ) -> PictureSources | list[Problem]:
     """Where each row's pictures are, or each camera's problem. What is only odd goes into `counts`."""
     episode = located.episode
+    fps = dataset.info.fps
     problems = []
     times = {}
+    sizes: dict[str, _Sizes] = {}
     for camera, clip in episode.clips.items():
         try:
-            times[camera] = frame_times(dataset, camera, clip, frames, settings.align_frames, open_files)
+            if clip.file is None:
+                raise _missing_video(dataset, camera, clip)
+            with open_video(dataset.store, clip, dataset.features[camera], fps, open_files) as video:
+                times[camera] = frame_times(video, clip, frames, fps, settings.align_frames)
+                sizes[camera] = {video.size}
         except EpisodeError as error:
             problems.append(Problem.of(error.at(f"Episode {episode.index}, {camera}"), episode.index))
-    if problems:
-        return problems
-    if len(episode.clips) == len(dataset.cameras):
-        return PictureSources(episode.clips, times, [], frames.row_group[:0], frames.row[:0])
-    return PictureSources(episode.clips, times, located.row_groups, frames.row_group, frames.row)
+
+    stored = [camera for camera in dataset.cameras if camera not in episode.clips]
+    if stored:
+        sources = PictureSources(
+            episode.clips, times, located.row_groups, frames.row_group, frames.row, settings.pictures
+        )
+    else:
+        sources = PictureSources(episode.clips, times, [], frames.row_group[:0], frames.row[:0], settings.pictures)
+    for camera in stored:
+        try:
+            sizes[camera] = _stored_sizes(dataset, sources, camera, episode.index, frames, open_files)
+        except EpisodeError as error:
+            problems.append(Problem.of(error, episode.index))
+
+    for camera, recorded in sizes.items():
+        for width, height in {settings.pictures.fit(*size) for size in recorded}:
+            add(counts.picture_sizes, f"{camera} {width}x{height}")
+    return problems or sources
+
+
+def size_problems(counts: Counts) -> list[Problem]:
+    """Given the whole dataset's counts, one for each camera whose pictures would be written in several sizes."""
+    episodes_by_camera: dict[str, dict[str, int]] = defaultdict(dict)
+    for camera_and_size, episodes in counts.picture_sizes.items():
+        camera, _, size = camera_and_size.rpartition(" ")
+        episodes_by_camera[camera][size] = episodes
+    return [_several_sizes(camera, by_size) for camera, by_size in episodes_by_camera.items() if len(by_size) > 1]
+
+
+def _several_sizes(camera: str, episodes_by_size: dict[str, int]) -> Problem:
+    sizes = sorted(episodes_by_size, key=lambda size: -episodes_by_size[size])
+    shown = [f"{size} in {episodes_by_size[size]:,}" for size in sizes[:_SIZES_SHOWN]]
+    message = (
+        f"{camera} has pictures of {len(sizes):,} sizes (counted in episodes: {', '.join(shown)}), which a loader "
+        f"cannot batch. Give them one with --size {sizes[0]}."
+    )
+    return Problem(SEVERAL_SIZES, message, fault="input")
+
+
+def _stored_sizes(
+    dataset: Dataset, sources: PictureSources, name: str, episode: int, frames: Frames, open_files: OpenFiles
+) -> _Sizes:
+    sizes = set()
+    with open_camera(dataset, sources, name, episode, frames.frame_index, open_files) as camera:
+        for row in np.lexsort((frames.row, frames.row_group)).tolist():  # as they are stored
+            camera.find(row)
+            data = camera.load()
+            assert isinstance(data, bytes)
+            sizes.add(upright_size(data))
+    return sizes
+
+
+def _missing_video(dataset: Dataset, camera: str, clip: Clip) -> MissingDataError:
+    if camera not in dataset.absent_cameras:
+        way_out = "Finish the download, or choose other episodes with --episodes or other cameras with --cameras."
+        return MissingDataError(f"{clip.path} is missing. {way_out}", "missing video")
+    others = ",".join(name for name in dataset.info.cameras if name not in dataset.absent_cameras)
+    way_out = f"Leave it out with --cameras {others}." if others else "Fetch them, or use --no-images (see --cameras)."
+    return MissingDataError(
+        f"this camera is declared but has no files, such as {clip.path}. {way_out}", "missing video"
+    )

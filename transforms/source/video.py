@@ -52,6 +52,7 @@ class Video:
         self.first = self._reader.first
         self._decoder = self._reader.decoder
         self.turns = self._reader.turns
+        self.size = self._reader.size
         self._half_frame = 0.5 / fps
         self._worth_a_seek = max(_LONGEST_REORDERING, 2 * camera.keyframe_gap) / self.rate
         self._last: float | None = None

@@ -120,6 +120,17 @@ class File(Struct, frozen=True, omit_defaults=True):
         return self.size == identified.size and identified.version.startswith(self.version)
 
 
+class Sharing(Struct, frozen=True):
+    """What the episode table says of a video that holds several episodes."""
+
+    rows: int  # of them all
+    last_start: float  # these three are of the episode that starts last
+    last_rows: int
+    stated_end: float  # 0 if the table has none
+    # One episode's rows among them all, with the episodes in the order of their indices, and of their starts.
+    places: tuple[tuple[int, int], ...]
+
+
 class Clip(Struct, frozen=True):
     """One camera's view of one episode: the frames of a video from `start` up to `end`, in seconds."""
 
@@ -129,6 +140,8 @@ class Clip(Struct, frozen=True):
     file: File | None = None  # None when the dataset lacks the file
     frames_in_file: int = 1
     overlaps: int | None = None  # an episode of another length that claims the same start
+    next_start: float = math.inf  # of another episode in the video
+    sharing: Sharing | None = None  # None for a video of one episode
 
 
 class Episode(Struct, frozen=True):

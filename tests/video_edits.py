@@ -3,11 +3,12 @@
 import functools
 import io
 import struct
+from fractions import Fraction
 
 import av
 import numpy as np
 
-from tests.edits import video_bytes
+from tests.edits import EPISODES, barcode_frame, edit_column, video_bytes
 from tests.support import FRONT, draw_barcode
 
 LENGTHS = (60, 31, 32, 56)  # of the episodes of `declared_types`
@@ -71,3 +72,31 @@ def change_size_midway(path, indices):
     middle = len(indices) // 2
     halves = [(indices[:middle], (128, 96)), (indices[middle:], (192, 128))]
     path.write_bytes(remuxed([drawn_video(half, size, codec="libsvtav1") for half, size in halves]))
+
+
+@functools.cache
+def timed_video(indices, times, format="mp4"):
+    """Barcodes that are shown at those times, to the millisecond."""
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format) as container:
+        stream = container.add_stream("libx264", 10)
+        stream.width = 128
+        stream.height = 96
+        stream.codec_context.time_base = Fraction(1, 1000)
+        for index, time in zip(indices, times, strict=True):
+            frame = barcode_frame(index)
+            frame.pts = round(time * 1000)
+            frame.time_base = Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return buffer.getvalue()
+
+
+def uneven_times(count, seed):
+    """Times about a tenth of a second apart, from 0."""
+    intervals = np.random.default_rng(seed).uniform(0.04, 0.16, count - 1)
+    return tuple(np.cumsum([0, *intervals]).round(3).tolist())
+
+
+def end_clips_at_their_last_frames(root):
+    edit_column(root / EPISODES, f"videos/{FRONT}/to_timestamp", lambda time, _: time - 0.1)

@@ -97,16 +97,25 @@ class _VideoCamera:
         self._times = times
         self._resizing = resizing
         self._seed = seed
+        self._time: float | None = None
+        self._key = 0
+        self._frame: av.VideoFrame | None = None
 
     def find(self, row: int) -> int:
         self.row = row
-        return self._video.find(float(self._times[row])) ^ self._seed
+        time = float(self._times[row])
+        if time != self._time:  # a slower camera's picture serves several rows, and going back would cost a seek
+            self._key = self._video.find(time) ^ self._seed
+            self._time = time
+            self._frame = None
+        return self._key
 
     def load(self) -> av.VideoFrame:
-        frame = self._video.decode()
-        if (frame.width, frame.height) != self._video.size:
-            self._check_size(frame)
-        return frame
+        if self._frame is None:
+            self._frame = self._video.decode()
+            if (self._frame.width, self._frame.height) != self._video.size:
+                self._check_size(self._frame)
+        return self._frame
 
     def _check_size(self, frame: av.VideoFrame) -> None:
         """The header gives only the first frame's. The episode is not at fault, since other settings build it."""

@@ -3,12 +3,13 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from robobake.schemas.dataset import Clip
+from robobake.schemas.dataset import Clip, Sharing
 from robobake.schemas.errors import RobobakeError
 from robobake.transforms.source.meta_files import Record, typed
 from robobake.transforms.source.path_templates import Layout
@@ -67,6 +68,7 @@ def _clips_in_video(path: str, pointers: Mapping[int, _VideoPointer], lengths: M
         episodes_by_start[pointer.start].append(episode)
     starts = [*sorted(episodes_by_start), math.inf]
     frames_in_file = max(1, sum(lengths[episode] for episode in pointers))
+    sharing = _sharing(pointers, lengths)
 
     clips = {}
     for episode, pointer in pointers.items():
@@ -74,8 +76,32 @@ def _clips_in_video(path: str, pointers: Mapping[int, _VideoPointer], lengths: M
         next_start = starts[bisect_right(starts, start)]
         end = _clip_end(pointer, next_start)
         overlaps = _conflicting_episode(episode, episodes_by_start[start], lengths)
-        clips[episode] = Clip(path, start, end, frames_in_file=frames_in_file, overlaps=overlaps)
+        clips[episode] = Clip(path, start, end, None, frames_in_file, overlaps, next_start, sharing.get(episode))
     return clips
+
+
+def _sharing(pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int]) -> dict[int, Sharing]:
+    """By episode. There is nothing to compare with the video unless the table gives several episodes' lengths."""
+    by_index = [episode for episode in sorted(pointers) if lengths[episode]]
+    if len(by_index) < 2:
+        return {}
+    by_start = sorted(by_index, key=lambda episode: pointers[episode].start)
+    rows = sum(lengths[episode] for episode in by_index)
+    last = pointers[by_start[-1]]
+    last_rows = lengths[by_start[-1]]
+    end = _clip_end(last, next_start=math.inf)
+    stated_end = end if math.isfinite(end) else 0.0
+    place_by_index = _places(by_index, lengths)
+    place_by_start = _places(by_start, lengths)
+    return {
+        episode: Sharing(rows, last.start, last_rows, stated_end, (place_by_index[episode], place_by_start[episode]))
+        for episode in by_index
+    }
+
+
+def _places(episodes: Sequence[int], lengths: Mapping[int, int]) -> dict[int, tuple[int, int]]:
+    edges = accumulate((lengths[episode] for episode in episodes), initial=0)
+    return dict(zip(episodes, pairwise(edges)))
 
 
 def _clip_end(pointer: _VideoPointer, next_start: float) -> float:

@@ -7,12 +7,14 @@ from typing import Any, BinaryIO
 
 import av
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from robobake.schemas.dataset import Clip
 from robobake.schemas.errors import EpisodeError
 from robobake.schemas.hashing import hash63
 from robobake.storage import Store
+from robobake.transforms.source.columns import Floats
 from robobake.transforms.source.mp4 import read_track
 from robobake.transforms.source.rotation import degrees_of, quarter_turns
 
@@ -35,6 +37,13 @@ class Packet(Struct, frozen=True, gc=False):
     time: float  # at which it is shown
     decoded_at: float  # no later packet is shown before this
     key: int | None  # a hash of all the data that its picture depends on; None if it has no picture to offer
+
+
+class ListedTimes(Struct, frozen=True):
+    """When the frames that a header lists are shown, in order."""
+
+    times: Floats
+    is_whole: bool  # the file reaches the last of them
 
 
 def damaged(path: str, reason: str) -> EpisodeError:
@@ -64,7 +73,7 @@ class PacketReader:
         # Fail rather than paint over damage. H.264 marks such frames instead, and would also fail on a sound seek.
         self.decoder.options = {} if self.decoder.name == "h264" else {"err_detect": "explode"}
         self._tick = float(self._stream.time_base)
-        self.rate = float(self._stream.guessed_rate or self._stream.average_rate or fps)
+        self.rate = float(self._stream.average_rate or self._stream.guessed_rate or fps)
         self.first = (self._stream.start_time or 0) * self._tick
         self._track = (
             read_track(file, clip.file.size, self._stream.id) if "mp4" in self._container.format.name else None
@@ -100,17 +109,19 @@ class PacketReader:
         """The next packet, or None at the end."""
         return next(self._packets, None)
 
-    def promised_end(self) -> float | None:
-        """The time of the last frame, if the header gives one and the file really reaches it. Seek afterwards."""
+    def listed_times(self) -> ListedTimes | None:
+        """None unless the header lists the frames, as they will be read. Seek afterwards."""
         stream = self._stream
-        if not stream.duration:
+        if self._track is None or not len(self._track.ticks) or not stream.duration:
             return None
-        self._container.seek((stream.start_time or 0) + stream.duration, stream=stream, any_frame=True)
+        first_tick = stream.start_time or 0
+        ticks = self._track.ticks - self._track.ticks.min() + first_tick
+        self._container.seek(first_tick + stream.duration, stream=stream, any_frame=True)
         tail = [packet for packet in self._container.demux(stream) if packet.size]
-        if not tail or tail[-1].is_corrupt:
-            return None
-        promised = self.first + float(stream.duration) * self._tick - 1 / self.rate
-        return max(promised, *map(self.time_of, tail))
+        is_whole = bool(tail) and not tail[-1].is_corrupt
+        if is_whole and (tail[-1].pts != ticks[-1] or tail[-1].is_discard):
+            return None  # an edit list hides some frames, or fragments add others
+        return ListedTimes(np.sort(ticks) * self._tick, is_whole)
 
     def _degrees_by_decoding(self) -> float:
         """PyAV shows a container's rotation tag only on a decoded frame."""

@@ -8,7 +8,7 @@ from robobake.schemas.dataset import Clip
 from robobake.schemas.errors import EpisodeError, MissingDataError, Problem
 from robobake.schemas.findings import Counts, add
 from robobake.schemas.settings import Settings
-from robobake.transforms.source.alignment import frame_times
+from robobake.transforms.source.alignment import Alignment
 from robobake.transforms.source.cameras import SEVERAL_SIZES, PictureSources, open_camera
 from robobake.transforms.source.dataset import Dataset
 from robobake.transforms.source.embedded import upright_size
@@ -20,6 +20,10 @@ from robobake.transforms.source.video import open_video
 _Sizes = set[tuple[int, int]]  # widths and heights, as recorded
 
 _SIZES_SHOWN = 4
+_SPARE_FRAMES = (
+    "episodes are in videos that have more frames than the episodes have rows. If rows were removed and the rest given "
+    "new timestamps, their pictures are out of step: trim the videos too."
+)
 
 
 def check_pictures(
@@ -30,16 +34,21 @@ def check_pictures(
     fps = dataset.info.fps
     problems = []
     times = {}
+    has_spare_frames = False
     sizes: dict[str, _Sizes] = {}
     for camera, clip in episode.clips.items():
         try:
             if clip.file is None:
                 raise _missing_video(dataset, camera, clip)
             with open_video(dataset.store, clip, dataset.features[camera], fps, open_files) as video:
-                times[camera] = frame_times(video, clip, frames, fps, settings.align_frames)
-                sizes[camera] = {video.size}
+                alignment = Alignment(video.timeline, clip, frames, fps)
+            times[camera] = alignment.frame_times(settings.align_frames)
+            sizes[camera] = {video.size}
+            has_spare_frames |= alignment.has_spare_frames
         except EpisodeError as error:
             problems.append(Problem.of(error.at(f"Episode {episode.index}, {camera}"), episode.index))
+    if has_spare_frames:
+        counts.remark(_SPARE_FRAMES, episode.index)
 
     stored = [camera for camera in dataset.cameras if camera not in episode.clips]
     if stored:

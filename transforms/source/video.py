@@ -1,19 +1,23 @@
 """Finding a video's frames by time, and decoding them without decoding more than they need."""
 
 import contextlib
+import functools
 import math
 from collections import deque
 from collections.abc import Iterator
 
 import av
+import numpy as np
 
 from robobake.schemas.dataset import Clip, Feature
 from robobake.schemas.errors import EnvironmentalError, EpisodeError
 from robobake.storage import Store
 from robobake.transforms.source.blame import check_unchanged, refuse_lfs_pointer, unreadable
+from robobake.transforms.source.columns import Floats
 from robobake.transforms.source.open_files import OpenFiles, Shelf
 from robobake.transforms.source.packets import SAME_TIME, Packet, PacketReader, damaged
 from robobake.transforms.source.rotation import turn
+from robobake.transforms.source.timeline import Timeline
 
 _LONGEST_REORDERING = 32  # frames
 
@@ -48,14 +52,11 @@ class Video:
     def __init__(self, store: Store, clip: Clip, camera: Feature, fps: float) -> None:
         self._reader = PacketReader(store, clip, fps)
         self.path = clip.path
-        self.rate = self._reader.rate
-        self.first = self._reader.first
         self._decoder = self._reader.decoder
         self.turns = self._reader.turns
         self.size = self._reader.size
         self._half_frame = 0.5 / fps
-        self._worth_a_seek = max(_LONGEST_REORDERING, 2 * camera.keyframe_gap) / self.rate
-        self._last: float | None = None
+        self._worth_a_seek = max(_LONGEST_REORDERING, 2 * camera.keyframe_gap) / self._reader.rate
         self._asked = math.inf
         self._found = -math.inf
         self._latest: Packet | None = None  # the last that was read
@@ -65,26 +66,31 @@ class Video:
         self._decoded: deque[av.VideoFrame] = deque()
         self._entry: float | None = None  # the time of the keyframe where decoding began; None if it has not
 
-    @property
-    def last(self) -> float:
-        """The time of the last frame that the file really holds. Nothing is decoded."""
-        if self._last is None:
-            self._asked = math.inf
-            self._last = self._reader.promised_end()
-        if self._last is None:
-            self._last = max(self.times(0, math.inf), default=-math.inf)
-        return self._last
-
-    def times(self, start: float, end: float) -> list[float]:
-        """The times of the frames from `start` up to `end`. Nothing is decoded."""
+    @functools.cached_property
+    def timeline(self) -> Timeline:
+        """When its frames are shown. Nothing is decoded, and of an ordinary MP4 only the header is read."""
         self._asked = math.inf
+        listed = self._reader.listed_times()
+        if listed and listed.is_whole:
+            return Timeline.of(listed.times, len(listed.times), self._reader.rate)
+        found = self._read_times()
+        if not len(found):
+            raise damaged(self.path, "it has no frames")
+        if listed is None or len(found) > len(listed.times):
+            return Timeline.of(found, len(found), self._reader.rate)
+        # A cut among B-frames leaves gaps before the last frame.
+        is_there = np.abs(found - listed.times[: len(found)]) < SAME_TIME
+        present = int(is_there.cumprod().sum())
+        return Timeline.of(listed.times, max(present, 1), self._reader.rate)
+
+    def _read_times(self) -> Floats:
         times = []
-        packet = self._reader.seek(start)
-        while packet and not packet.data.is_corrupt and packet.time <= end + _LONGEST_REORDERING / self.rate:
-            if start <= packet.time < end and not packet.data.is_discard:
+        packet = self._reader.seek(0)
+        while packet and not packet.data.is_corrupt:
+            if not packet.data.is_discard:
                 times.append(packet.time)
             packet = self._reader.read()
-        return sorted(times)
+        return np.sort(times)
 
     def find(self, time: float) -> int:
         """Go to the frame nearest to `time`, less than half a frame away, and return its key. Nothing is decoded."""
@@ -113,8 +119,7 @@ class Video:
 
     def _no_frame(self, time: float) -> EpisodeError:
         return EpisodeError(
-            f"{self.path} has no frame at {time:.3f} s. If it is cut short, fetch or restore it; if it has one "
-            "frame for each row at other times, use --align-frames position.",
+            f"{self.path} has no frame at {time:.3f} s, though it lists one. Fetch or restore the file.",
             "damaged video",
         )
 

@@ -9,7 +9,6 @@ from tests.edits import (
     edit_column,
     edit_info,
     overwrite_the_middle,
-    replace_video,
     shift,
     to_v2,
 )
@@ -40,7 +39,6 @@ def move_row(root, index, seconds):
     ("damage", "episode"),
     [
         pytest.param(lambda root: shift(root, 100, [3]), 3, id="offset past the end"),
-        pytest.param(lambda root: replace_video(root, FRAMES[:-1]), 3, id="video too short"),
         pytest.param(cut_short, 3, id="cut"),
         pytest.param(lambda root: move_row(root, 59, 0.1), 0, id="would be the next episode's"),
         pytest.param(lambda root: move_row(root, 70, -0.1), 1, id="would repeat a frame"),
@@ -90,7 +88,7 @@ def test_late_timestamps_need_pairing_by_position(layout, copy, out):
 
 def test_pairing_by_position_needs_equal_counts(copy, out):
     root = copy(NAME)
-    replace_video(root, FRAMES[:-1])
+    cut_short(root)
     assert "a frame for each row" in refused(root, out, "--align-frames", "position")
 
 

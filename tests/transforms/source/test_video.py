@@ -39,7 +39,7 @@ def test_frames_can_be_asked_for_in_any_order(codec, tmp_path):
     (tmp_path / "a.mp4").write_bytes(barcode_video(FRAMES, **CODECS[codec]))
     store = open_store(tmp_path)
     video = Video(store, Clip("a.mp4", file=store.stat("a.mp4")), Feature("video"), 10)
-    assert video.last == pytest.approx(17.8)
+    assert video.timeline.times[-1] == pytest.approx(17.8)
 
     shuffled = np.random.default_rng(0).permutation(FRAMES).tolist()
     wanted = [*shuffled, *FRAMES[::7], *FRAMES[::2], 178, 178]

@@ -90,6 +90,8 @@ class Entry(Struct, frozen=True):
     lane: str
     text: str
     lasting: bool  # true of a persistent row, and false of an event
+    end: float | None = None  # of a lasting row; None if it lasts until the lane's next entry, or to the end
+    origin: str | None = None  # as in `Row`
 
 
 class Timeline(Struct, frozen=True):

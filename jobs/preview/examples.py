@@ -1,22 +1,25 @@
 """A few samples of each branch with their pictures, from a dataset or from a finished build."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Mapping
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
+from robobake.jobs.preview.signals import EpisodeColumns, Signal, read_episode_columns, signals_of
 from robobake.loaders.reader import BuildReader
+from robobake.schemas.dataset import Feature
 from robobake.schemas.errors import (
     EnvironmentalError,
     RobobakeError,
 )
 from robobake.schemas.findings import Findings
-from robobake.schemas.manifest import Manifest
 from robobake.schemas.sample import Member, SampleJson, nearest_pictures
+from robobake.schemas.settings import Settings
 from robobake.storage import Store
 from robobake.transforms.job import Job
-from robobake.transforms.output.existing import read_finished_manifest
+from robobake.transforms.output.existing import ExistingBuild, read_finished_manifest
 from robobake.transforms.output.held_pictures import ReusablePictures
 from robobake.transforms.render.batches import render_episode
 from robobake.transforms.render.examples import Example
@@ -27,10 +30,11 @@ from robobake.transforms.source.rows import read_episodes
 
 
 class IllustratedSample(Struct, frozen=True):
-    """A sample's JSON, with one picture from each camera."""
+    """A sample's JSON, with one picture from each camera, and its state and action."""
 
     fields: SampleJson
     pictures: dict[str, bytes]  # by camera, as JPEG or PNG
+    signals: list[Signal]
 
 
 class Preview(Struct, frozen=True):
@@ -39,6 +43,7 @@ class Preview(Struct, frozen=True):
     name: str
     findings: Findings
     samples: dict[str, list[IllustratedSample]]  # by branch
+    is_build: bool = False
 
 
 def from_dataset(job: Job, summary: DatasetSummary) -> Preview:
@@ -60,7 +65,10 @@ def from_dataset(job: Job, summary: DatasetSummary) -> Preview:
         if isinstance(result, list):
             raise refusal(result)
         made = make_samples(job, result.rendered, np.array([example.sample]), ReusablePictures(), open_files)
-        return _illustrate(job.members, made.bodies[0])
+        columns = EpisodeColumns(result.rendered.frame_index, result.rendered.arrays)
+        return _illustrate(
+            dict(zip(job.members, made.bodies[0])), job.dataset.features, job.settings, lambda _: columns
+        )
 
     samples = {}
     for branch, examples in summary.examples.items():
@@ -72,25 +80,33 @@ def from_build(store: Store) -> Preview:
     """Read the samples that the manifest lists as examples."""
     manifest = read_finished_manifest(store)
     reader = BuildReader(store)
+    build = ExistingBuild(store, manifest, state=None, witness=None, is_announced=True)
+    columns_of = functools.cache(functools.partial(read_episode_columns, build))
+
+    def read(shard_path: str, number: int) -> IllustratedSample:
+        bodies = dict(zip(manifest.members, reader.sample(shard_path, number).values()))
+        return _illustrate(bodies, manifest.features, manifest.settings, columns_of)
+
     samples = {}
     try:
         for branch, places in manifest.examples.items():
-            samples[branch] = [_read_sample(reader, manifest, shard_path, number) for shard_path, number in places]
+            samples[branch] = [read(shard_path, number) for shard_path, number in places]
     except EnvironmentalError:  # out of reach, and perhaps whole
         raise
-    except (RobobakeError, ValueError, KeyError):
+    except (RobobakeError, ValueError, KeyError, EOFError):
         raise RobobakeError(f"{store} is damaged. `robobake verify` says where.") from None
-    return Preview(manifest.source.name, manifest.findings, samples)
+    return Preview(manifest.source.name, manifest.findings, samples, is_build=True)
 
 
-def _read_sample(reader: BuildReader, manifest: Manifest, shard_path: str, number: int) -> IllustratedSample:
-    bodies = reader.sample(shard_path, number).values()
-    return _illustrate(manifest.members, bodies)
-
-
-def _illustrate(members: Sequence[Member], bodies: Iterable[bytes]) -> IllustratedSample:
-    body_of = dict(zip(members, bodies))
-    json_member = members[0]
-    fields = msgspec.json.decode(body_of[json_member], type=SampleJson)
-    pictures = {camera: body_of[member] for camera, member in nearest_pictures(members).items()}
-    return IllustratedSample(fields, pictures)
+def _illustrate(
+    bodies: Mapping[Member, bytes],
+    features: Mapping[str, Feature],
+    settings: Settings,
+    columns_of: Callable[[int], EpisodeColumns | None],
+) -> IllustratedSample:
+    json_member = next(iter(bodies))
+    fields = msgspec.json.decode(bodies[json_member], type=SampleJson)
+    pictures = {camera: bodies[member] for camera, member in nearest_pictures(bodies).items()}
+    columns = columns_of(fields.episode_index)
+    signals = signals_of(bodies, fields.frame_index, features, settings.windows, columns)
+    return IllustratedSample(fields, pictures, list(signals))

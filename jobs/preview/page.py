@@ -12,22 +12,16 @@ from msgspec import Struct
 from PIL import Image
 
 from robobake.jobs.preview.examples import IllustratedSample, Preview
+from robobake.jobs.preview.lanes import lanes_of, origin_of
+from robobake.jobs.preview.plots import plot_of
 from robobake.jobs.terminal.printing import plural
-from robobake.jobs.terminal.report import intended, message_text
-from robobake.schemas.findings import Entry, Share, Timeline
+from robobake.jobs.terminal.report import NO_RECIPE, intended, message_text
+from robobake.schemas.findings import Share
 from robobake.schemas.grounding import Mark, marks_in
 
 _THUMBNAIL_SIZE = (480, 480)
 _THUMBNAIL_QUALITY = 88
 _WHITE = 255
-
-
-class _PlacedEntry(Struct, frozen=True):
-    """An entry in its lane. Its left edge and its width are in percent of the timeline."""
-
-    entry: Entry
-    left: float
-    width: float
 
 
 class _Figure(Struct, frozen=True):
@@ -44,6 +38,7 @@ def render_page(preview: Preview) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.filters["origin"] = origin_of
     template_file = files("robobake.jobs.preview") / "page.html"
     template = environment.from_string(template_file.read_text("utf-8"))
     return template.render(
@@ -52,7 +47,9 @@ def render_page(preview: Preview) -> str:
         plural=plural,
         intended=intended,
         text=message_text,
-        lanes=_lanes,
+        no_recipe=NO_RECIPE,
+        lanes=lanes_of,
+        plot_of=plot_of,
         figures=_figures,
     )
 
@@ -61,34 +58,6 @@ def _widest_share(mix: list[Share]) -> float:
     """The share that fills the chart's width; never 0."""
     extents = [max(share.actual, share.intended or 0) for share in mix]
     return max(extents) or 1
-
-
-def _lanes(timeline: Timeline) -> dict[str, list[_PlacedEntry]]:
-    entries_by_lane: dict[str, list[Entry]] = {}
-    for entry in sorted(timeline.entries, key=_lane_order):
-        entries_by_lane.setdefault(entry.lane, []).append(entry)
-    return {lane: _place(entries, timeline.duration) for lane, entries in entries_by_lane.items()}
-
-
-def _lane_order(entry: Entry) -> tuple[bool, bool, str]:
-    """Subtasks first, then the other lasting rows, then events."""
-    return not entry.lasting, entry.lane != "subtask", entry.lane
-
-
-def _place(entries: list[Entry], duration: float) -> list[_PlacedEntry]:
-    """Lay out one lane. A lasting row ends where the next starts."""
-    end_times = [entry.time for entry in entries[1:]] + [duration]
-    placed = []
-    for entry, end_time in zip(entries, end_times):
-        left = _percent(entry.time, duration)
-        right = _percent(end_time, duration)
-        placed.append(_PlacedEntry(entry, left, width=right - left))
-    return placed
-
-
-def _percent(time: float, duration: float) -> float:
-    percent = 100 * time / (duration or 1)
-    return min(max(percent, 0), 100)
 
 
 def _figures(sample: IllustratedSample) -> Iterator[_Figure]:

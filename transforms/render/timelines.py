@@ -1,5 +1,6 @@
 """An episode's annotations in time, for the manifest and the preview."""
 
+from bisect import bisect_right
 from collections.abc import Container, Iterator
 from itertools import chain
 
@@ -24,9 +25,21 @@ def timeline(episode: int, task: str, frames: Frames, shown: Container[Row] | No
 
 def _lasting_entries(frames: Frames, shown: Container[Row] | None) -> Iterator[Entry]:
     row_lists = distinct(frames.persistent).values()
-    for row in dict.fromkeys(chain.from_iterable(row_lists)):  # each row once, in order
-        if row.style != "task_aug" and (shown is None or row in shown):
-            yield _entry(row, row.timestamp, lasting=True)
+    rows = [row for row in dict.fromkeys(chain.from_iterable(row_lists)) if row.style != "task_aug"]  # each once
+    starts: dict[str, list[float]] = {}
+    for row in sorted(rows, key=lambda row: row.timestamp):
+        starts.setdefault(event_kind(row), []).append(row.timestamp)
+    for row in rows:
+        if shown is None or row in shown:
+            yield _entry(row, row.timestamp, lasting=True, end=_end(row, starts[event_kind(row)]))
+
+
+def _end(row: Row, starts_in_lane: list[float]) -> float | None:
+    """A row without an end of its own gives way to the next, even to one that the timeline does not show."""
+    if row.end is not None:
+        return row.end
+    following = bisect_right(starts_in_lane, row.timestamp)
+    return starts_in_lane[following] if following < len(starts_in_lane) else None
 
 
 def _event_entries(frames: Frames, shown: Container[Row] | None) -> Iterator[Entry]:
@@ -36,6 +49,6 @@ def _event_entries(frames: Frames, shown: Container[Row] | None) -> Iterator[Ent
                 yield _entry(row, time, lasting=False)
 
 
-def _entry(row: Row, time: float, lasting: bool) -> Entry:
+def _entry(row: Row, time: float, lasting: bool, end: float | None = None) -> Entry:
     text = row.content or " ".join(row.tool_calls)
-    return Entry(time, event_kind(row), text[:_MAX_ENTRY_TEXT], lasting)
+    return Entry(time, event_kind(row), text[:_MAX_ENTRY_TEXT], lasting, end, row.origin)

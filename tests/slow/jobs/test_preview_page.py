@@ -65,6 +65,27 @@ def test_the_page_shows_the_mix_timelines_and_marked_samples(of_build, preview, 
         assert green < 100
 
 
+def test_the_window_is_drawn_where_its_frames_are(preview):
+    page = preview(DATASETS / "declared_types", "--episodes", "1", "--window", "action=0:4")
+    frame = int(page.locator(".talk small").first.inner_text().split()[-1])
+    plot = page.locator(".signal:has(.window)").first
+    box = plot.locator("svg").bounding_box()
+    window = plot.locator(".window").evaluate("element => element.getBoundingClientRect().toJSON()")
+    pixels_per_frame = box["width"] / 30  # the episode has 31 frames
+    assert (window["x"] - box["x"]) / pixels_per_frame == pytest.approx(frame, abs=0.3)
+    assert window["width"] / pixels_per_frame == pytest.approx(3, abs=0.3)
+    assert plot.locator("path").count() == 6
+
+
+def test_fractions_in_a_list_of_points_and_boxes_are_drawn(preview, copy):
+    root = copy("declared_types")
+    answer = {"content": '[{"point_2d": [0.5, 0.25]}, {"bbox_2d": [0.1, 0.1, 0.4, 0.4]}]'}
+    edit_language_rows(root, "language_events", lambda row: row | answer if row["role"] == "assistant" else row)
+    frame = preview(root, "--recipe", RECIPE).locator(".frame:has(.point)").first
+    assert frame.locator(".point").get_attribute("style") == "left: 50.0%; top: 25.0%"
+    assert frame.locator(".box").count() == 1
+
+
 def test_coordinates_of_unknown_scale_are_not_drawn(preview):
     page = preview(DATASETS / "declared_types", "--recipe", RECIPE)
     assert page.locator(".point").count() == 0

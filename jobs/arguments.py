@@ -160,7 +160,8 @@ def _define_verify(parser: argparse.ArgumentParser) -> None:
 
 def _define_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", help="the recipe to print")
-    parser.add_argument("--for", dest="dataset", help="give it one VQA component for each of this dataset's cameras")
+    parser.add_argument("--for", dest="dataset", help="fit it to this dataset's annotations and cameras")
+    _add_annotation_settings(parser)
     _add_storage_option(parser)
 
 

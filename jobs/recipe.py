@@ -10,7 +10,6 @@ from robobake.recipes.library import BUNDLED, bundled_text
 from robobake.schemas.settings import Settings
 
 _DEFAULT_FOR_A_DATASET = "subtask_mem_vqa_speech"
-_ANNOTATIONS_ONLY = Settings(cameras=(), features=())
 _NAME_WIDTH = 24
 
 
@@ -34,7 +33,14 @@ def _text_for_dataset(arguments: argparse.Namespace) -> str:
 
     name = arguments.name or _DEFAULT_FOR_A_DATASET
     bundled_text(name)  # a misspelt name is refused before the dataset is read
-    source = open_source(arguments.dataset, _ANNOTATIONS_ONLY, storage_options_of(arguments))
+    annotations_only = Settings(
+        cameras=(),
+        features=(),
+        annotations=tuple(arguments.annotations),
+        language=tuple(arguments.language),
+        imports=arguments.imports,
+    )
+    source = open_source(arguments.dataset, annotations_only, storage_options_of(arguments))
     _, summary = inspect(source, Recipe(), Runner())
     counts = summary.findings.counts
     if summary.problems and not counts.episodes:

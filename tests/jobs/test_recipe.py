@@ -73,3 +73,14 @@ def test_a_recipe_is_not_fitted_to_rows_that_could_not_be_read(copy):
     ran = run("recipe", "--for", root)
     assert (ran.status, ran.out) == (1, "")
     assert "Finish the download" in ran.err
+
+
+def test_the_rows_of_a_label_file_count(copy, tmp_path):
+    root = copy("declared_types")
+    keep_rows(root, lambda row: False)
+    labels = tmp_path / "labels.csv"
+    labels.write_text("episode,start,style,camera,question,text\n0,0,subtask,,,reach\n0,1,vqa,wrist,Open?,Yes.\n")
+    assert "with the same --annotations" in check(root, "--annotations", labels)["notes"][-1]
+    printed = run("recipe", "--for", root, "--annotations", labels).out
+    kept = list(parse_recipe(printed).definition["blend"])
+    assert kept == ["high_level_subtask", "low_level_execution", "ask_vqa_wrist"]

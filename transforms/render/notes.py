@@ -40,7 +40,7 @@ def _samples_of(branch: str | None, counts: Counts) -> int:
 def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str]:
     """What a user would want to know before training: annotations that go unused, and samples that look wrong."""
     if not recipe.components:
-        yield from unused_annotations(counts)
+        yield from unused_annotations(settings, counts)
         yield from unused_rephrasings(settings, counts)
         return
     yield from _literals(recipe)

@@ -14,7 +14,7 @@ _REPHRASINGS = "task_aug"
 _NO_ANNOTATIONS = Counts()
 
 
-def unused_annotations(counts: Counts) -> Iterator[str]:
+def unused_annotations(settings: Settings, counts: Counts) -> Iterator[str]:
     """For a build without a recipe: what the dataset has, and the command that would use it."""
     amounts = {style: rows for style, rows in counts.persistent_rows.items() if style != _REPHRASINGS}
     amounts |= counts.events_available
@@ -22,7 +22,8 @@ def unused_annotations(counts: Counts) -> Iterator[str]:
     bundled = [f"{kind} ({amount:,})" for kind, amount in amounts.items() if kind in usable]
     others = [f"{kind} ({amount:,})" for kind, amount in amounts.items() if kind not in usable]
     if bundled:
-        yield f"Without --recipe, these annotations go unused: {', '.join(bundled)}. {_way_to_use(usable, counts)}"
+        way = _way_to_use(usable, settings, counts)
+        yield f"Without --recipe, these annotations go unused: {', '.join(bundled)}. {way}"
     if others:
         yield (
             f"No bundled recipe shows these annotations, which go unused: {', '.join(others)}. "
@@ -68,15 +69,16 @@ def _shown_by(recipe: Recipe, counts: Counts) -> set[str]:
     return shown
 
 
-def _way_to_use(usable: set[str], counts: Counts) -> str:
+def _way_to_use(usable: set[str], settings: Settings, counts: Counts) -> str:
     """A bundled recipe that shows them all and has no idle branch, or else one that is fitted to the dataset."""
     for name in _FROM_THE_SIMPLEST:
         recipe = load_recipe(name)
         has_no_idle_branch = all(can_render(component, counts) for component in recipe.components)
         if has_no_idle_branch and _shown_by(recipe, counts) == usable:
             return f"To use them, give `--recipe {name}` to `build`, or to `update` for a finished build."
+    same_labels = " with the same --annotations and --language" if settings.annotations or settings.language else ""
     return (
-        "To use them, run `robobake recipe --for DATASET > mine.yaml`, "
+        f"To use them, run `robobake recipe --for DATASET > mine.yaml`{same_labels}, "
         "and give `--recipe mine.yaml` to `build`, or to `update` for a finished build."
     )
 

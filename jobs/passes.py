@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import Struct
 
@@ -22,7 +22,7 @@ from robobake.schemas.manifest import Manifest
 from robobake.storage import LocalStore, Store
 from robobake.transforms.job import Job
 from robobake.transforms.output.existing import read_existing_build, read_finished_manifest
-from robobake.transforms.output.folder import RUNS, STAGING
+from robobake.transforms.output.folder import RUNS, STAGING, Folder
 from robobake.transforms.output.switch import remove_staging
 from robobake.transforms.shards.admission import check_options, is_plainly_built
 from robobake.transforms.shards.changes import Changes
@@ -36,55 +36,119 @@ class Result(Struct, frozen=True):
     """What a build or an update did."""
 
     manifest: Manifest | None  # None when the runner was asked only to build the job's graph
-    counters: dict[str, int]
+    counters: dict[str, int]  # of the Beam job, which in a mixture made other builds too
     was_complete: bool = False  # no file that a reader uses had to be written
     changes: Changes | None = None  # what an update found
 
 
+class Order(Struct, frozen=True):
+    """One build to make."""
+
+    source: Source
+    job_for: Callable[[Source], Job]  # each pass is a job of its own
+
+
+class Outcomes(Struct):
+    """How each order ended, by its name."""
+
+    results: dict[str, Result] = {}
+    failures: dict[str, RobobakeError] = {}
+
+
 def run_passes(runner: Runner, source: Source, job_for: Callable[[Source], Job]) -> Result:
-    """One pass, and another if it finds that episodes do not decode, or that source files were touched."""
+    """Make one build."""
+    outcomes = run_orders(runner, {"": Order(source, job_for)})
+    for error in outcomes.failures.values():
+        raise error
+    return outcomes.results[""]
+
+
+def run_orders(runner: Runner, orders: Mapping[str, Order]) -> Outcomes:
+    """One Beam job for all the orders, and another for those whose episodes did not decode, or were touched."""
+    outcomes = Outcomes()
+    waiting = dict(orders)
     for passes_left in reversed(range(_MOST_PASSES)):
-        job = job_for(source)
+        started = _start(waiting, outcomes)
+        failures = _run_pass(runner, started, outcomes) if started else {}
+        waiting = {}
+        for name, error in failures.items():
+            source = _source_to_go_on_with(started[name].source, error) if passes_left else None
+            if source:
+                waiting[name] = Order(source, orders[name].job_for)
+                continue
+            if isinstance(error, EpisodeError | RecipeError | SourceChangedError):
+                _give_up(started[name].job)
+            outcomes.failures[name] = error
+    return outcomes
+
+
+class _Started(Struct, frozen=True):
+    job: Job
+    source: Source
+    earlier_fingerprint: str | None
+
+
+def _start(orders: Mapping[str, Order], outcomes: Outcomes) -> dict[str, _Started]:
+    """The jobs that have something to do. The others are settled here, without Beam."""
+    started = {}
+    for name, order in orders.items():
         try:
-            return _run_pass(runner, job, source)
-        except DamageFoundError:
-            if not passes_left:
-                raise
-        except SourceChangedError:
-            now = _reopened(source)
-            if not passes_left or now is None or not now.has_files_like(source):
-                _give_up(job)
-                raise
-            source = now
-        except (EpisodeError, RecipeError):
-            _give_up(job)
-            raise
-    raise AssertionError("the last pass returns or raises")
+            job = order.job_for(order.source)
+            existing = read_existing_build(job.folder.store) if job.folder.found else None
+            if existing and is_plainly_built(job, order.source, existing):
+                _tidy(job.folder)
+                outcomes.results[name] = Result(existing.manifest, {}, was_complete=True)
+                continue
+            check_options(job, existing)
+        except RobobakeError as error:
+            outcomes.failures[name] = error
+        else:
+            started[name] = _Started(job, order.source, existing.manifest.fingerprint if existing else None)
+    return started
 
 
-def _run_pass(runner: Runner, job: Job, source: Source) -> Result:
-    folder = job.folder
-    existing = read_existing_build(folder.store) if folder.found else None
-    if existing and is_plainly_built(job, source, existing):
-        claim = folder.read_claim()
-        if (claim is None or claim.request == folder.request) and folder.store.list(STAGING):
-            remove_staging(folder.store)
-        return Result(existing.manifest, {}, was_complete=True)
-    check_options(job, existing)
+def _tidy(folder: Folder) -> None:
+    """Remove what a killed run of this build has left, but never the work of another."""
+    claim = folder.read_claim()
+    if (claim is None or claim.request == folder.request) and folder.store.list(STAGING):
+        remove_staging(folder.store)
 
-    counters: Counter[str] = Counter()
+
+def _run_pass(runner: Runner, started: Mapping[str, _Started], outcomes: Outcomes) -> dict[str, RobobakeError]:
+    """Add the results to `outcomes`, and return the failures."""
+    jobs = [build.job for build in started.values()]
+    is_mixture = jobs[0].folder.mixture is not None
     try:
-        with showing_progress(folder, job.is_local):
-            counters = runner.bake(job, source)
+        with showing_progress([job.folder for job in jobs], all(job.is_local for job in jobs)):
+            counters = runner.bake_all(jobs, [build.source for build in started.values()])
+        noted = {name: build.job.folder.failure() for name, build in started.items() if is_mixture}
+    except RobobakeError as error:
+        if is_mixture:  # a dataset's own error would have been noted, so this one concerns them all
+            raise
+        return dict.fromkeys(started, error)
     finally:
-        if not runner.only_builds_graph:
+        for job in jobs if not runner.only_builds_graph else ():
             with contextlib.suppress(EnvironmentalError):
-                folder.end_run()
-    if runner.only_builds_graph:
-        return Result(None, {})
-    manifest = read_finished_manifest(folder.store)
-    is_same = existing is not None and existing.manifest.fingerprint == manifest.fingerprint
-    return Result(manifest, dict(counters), was_complete=is_same and not counters["files_published"])
+                job.folder.end_run()
+
+    failures = {name: error for name, error in noted.items() if error}
+    for name in started.keys() - failures.keys():
+        outcomes.results[name] = Result(None, {}) if runner.only_builds_graph else _result(started[name], counters)
+    return failures
+
+
+def _result(build: _Started, counters: Counter[str]) -> Result:
+    manifest = read_finished_manifest(build.job.folder.store)
+    was_complete = manifest.fingerprint == build.earlier_fingerprint and not counters["files_published"]
+    return Result(manifest, dict(counters), was_complete)
+
+
+def _source_to_go_on_with(source: Source, error: RobobakeError) -> Source | None:
+    """None if another pass would not help."""
+    if isinstance(error, DamageFoundError):
+        return source
+    now = _reopened(source) if isinstance(error, SourceChangedError) else None
+    return now if now and now.has_files_like(source) else None
 
 
 def _reopened(source: Source) -> Source | None:

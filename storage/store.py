@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, BinaryIO, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from robobake.schemas.dataset import File
 
@@ -27,6 +27,10 @@ class Store(Struct, frozen=True):
     def show(self, path: str) -> str:
         """A path as it can stand in a message."""
         return self.redact(f"{self.url}/{path}".rstrip("/"))
+
+    def below(self, folder: str) -> "Store":
+        """A folder inside this one, as a store of its own."""
+        return structs.replace(self, url=f"{self.url}/{folder}")
 
     def redact(self, text: str) -> str:
         """The text without this store's credentials."""

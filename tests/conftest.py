@@ -25,7 +25,7 @@ def pytest_ignore_collect(collection_path, config):
 @pytest.fixture(scope="session", autouse=True)
 def without_beam(request):
     """In the quick suite the commands run their steps inline. Gives the real methods, for `with_beam`."""
-    real = {name: getattr(Runner, name) for name in ("bake", "inspect")}
+    real = {name: getattr(Runner, name) for name in ("bake_all", "inspect_all")}
     with pytest.MonkeyPatch.context() as patch:
         if not request.config.getoption("--all"):
             for name in real:

@@ -10,8 +10,8 @@ from robobake.transforms.render.batches import render_batch
 from robobake.transforms.render.summary import summarise
 from robobake.transforms.shards.encoding import find_damage
 from robobake.transforms.shards.in_turn import write_parts_in_turn
-from robobake.transforms.shards.planning import plan_build, trial_tasks
-from robobake.transforms.shards.publishing import Publication, begin_publishing, end_publishing, move_files
+from robobake.transforms.shards.planning import NO_PLAN, plan_build, trial_tasks
+from robobake.transforms.shards.publishing import Publication, begin_publishing, last_step, move_files
 from robobake.transforms.source.locate import join_batches, join_clues, search, searches
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.steps import run_task
@@ -25,6 +25,12 @@ def grouped(pairs):
 
 
 class InlineRunner(Runner):
+    def bake_all(self, jobs, sources):
+        return sum(map(self.bake, jobs, sources), Counter())
+
+    def inspect_all(self, jobs, sources, decode=False):
+        return [self.inspect(job, source, decode) for job, source in zip(jobs, sources)]
+
     def run(self, step, job, task):
         return run_task(step, job, task, OpenFiles())
 
@@ -44,13 +50,13 @@ class InlineRunner(Runner):
         for summary in summaries:
             counters.update(summary.counters)
         plan = self.run(plan_build, job, summaries)
-        counters.update(write_parts_in_turn(job, plan.parts_to_write if plan else [], self))
+        counters.update(write_parts_in_turn([(job, part) for part in (plan or NO_PLAN).parts_to_write], self))
         begun = self.run(begin_publishing, job, Publication(source, plan))
         if begun:
             counters.update(begun.counters)
             for moves in begun.moves:
                 self.run(move_files, job, moves)
-        end_publishing(job)
+        self.run(last_step, job, None)
         return +counters
 
     def inspect(self, job, source, decode=False):

@@ -24,6 +24,7 @@ RANKS = {
 COUNTED_WITH = {
     "transforms.__init__": "schemas",  # it runs before every other module of its folder
     "transforms.storage": "storage",
+    "transforms.wiring": "transforms.pipeline",
     "transforms.steps": "transforms.render",
 }
 

@@ -67,10 +67,12 @@ class Job(Struct, frozen=True):
         update: bool = False,
         old: Store | None = None,
         edit: EditSamples | None = None,
+        mixture: Store | None = None,
     ) -> "Job":
         """A job that writes to `out`, and reuses the pictures of the build `old`.
 
         `edit` takes the samples of one episode, and returns those to keep, with their messages as they should be.
+        `mixture` is the folder above `out`, if the build is one of a mixture's.
         If an earlier job was stopped while it put its files in place in `out`, that is finished first.
         """
         members = name_members(source.dataset.features, source.settings)
@@ -85,6 +87,7 @@ class Job(Struct, frozen=True):
         if out is None:
             return job
         job = structs.replace(job, out=_open_folder(out, digest([FORMAT_VERSION, job.options, source.stamp])))
+        job = structs.replace(job, out=structs.replace(job.folder, mixture=mixture))
         if overwrite:
             return structs.replace(job, mode="overwrite")
         return structs.replace(job, mode="update") if update else job

@@ -1,17 +1,16 @@
-"""The Beam transforms: wiring only. Beam moves small records, and storage moves the samples."""
+"""The Beam transforms: wiring only. Beam moves small records, and storage moves the samples.
+
+Each transform takes one job, or a list of them for the datasets of a mixture. The comments give each element's value.
+"""
 
 import dataclasses
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import apache_beam as beam
-from apache_beam.metrics import Metrics
-from apache_beam.transforms.window import GlobalWindows
-from apache_beam.utils.shared import Shared
 
-from robobake.schemas.manifest import Manifest
 from robobake.transforms.job import Job
 from robobake.transforms.render.batches import BatchSummary, render_batch, search_files
 from robobake.transforms.render.summary import DatasetSummary, summarise
@@ -20,91 +19,97 @@ from robobake.transforms.shards.encoding import Encoded, ShardSegment, encode_ta
 from robobake.transforms.shards.finishing import finish_part
 from robobake.transforms.shards.in_turn import receipt_counters, write_parts_in_turn
 from robobake.transforms.shards.layout import PartLayout
-from robobake.transforms.shards.planning import BuildPlan, plan_build, trial_tasks
-from robobake.transforms.shards.publishing import Begun, Publication, begin_publishing, end_publishing, move_files
+from robobake.transforms.shards.planning import NO_PLAN, BuildPlan, plan_build, trial_tasks
+from robobake.transforms.shards.publishing import Begun, Publication, begin_publishing, last_step, move_files
 from robobake.transforms.shards.work import EncodeTask, tasks_of_part
 from robobake.transforms.source import Source
 from robobake.transforms.source.locate import join_batches, join_clues, searches
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.opening import SourceAddress
-from robobake.transforms.steps import Step, Workers, run_task
+from robobake.transforms.steps import Workers, run_task
+from robobake.transforms.wiring import Each, Gather, Group, Nearby, PCollection, Spread, Work, count
 
-COUNTERS = "robobake"  # the namespace of every counter
-
-T = TypeVar("T")
-PCollection = Any
+Jobs = Job | Sequence[Job]
+Sources = Source | Sequence[Source]  # one for each job
 
 
 class _Transform(beam.PTransform):  # type: ignore[misc]
     """A dataclass that is a transform. One with `workers` hands its tasks to them, and not to Beam's own."""
 
+    job: Jobs
+
     def __post_init__(self) -> None:
         super().__init__()
+        self.jobs = [self.job] if isinstance(self.job, Job) else list(self.job)
 
 
 @dataclasses.dataclass(eq=False)
 class Bake(_Transform):
-    """The whole build, or update. Yields the `Manifest`."""
+    """The whole build, or update. Yields each job's `Manifest`."""
 
-    job: Job
-    source: Source
+    job: Jobs
+    source: Sources
     workers: Workers | None = None
 
     def expand(self, pipeline: PCollection) -> PCollection:
-        job = self.job
-        summaries = pipeline | GroupByEpisode(job, self.source, self.workers) | Render(job, self.workers)
+        jobs = self.jobs
+        summaries = pipeline | GroupByEpisode(jobs, self.source, self.workers) | Render(jobs, self.workers)
         if self.workers:
-            plan = summaries | _Plan(job) | "WriteParts" >> beam.Map(_write_in_turn, job, _Nearby(self.workers))
-            return (plan,) | Publish(job, self.source, self.workers)
-        planned = summaries | LayOut(job)
-        finished = planned["units"] | Encode(job) | Shuffle() | WriteShards(job)
-        return (planned["plan"], finished) | Publish(job, self.source)
+            plans = summaries | _Plan(jobs, self.workers) | _WriteInTurn(jobs, self.workers)
+            return (plans,) | Publish(jobs, self.source, self.workers)
+        planned = summaries | LayOut(jobs)
+        finished = planned["units"] | Encode(jobs) | Shuffle() | WriteShards(jobs)
+        return (planned["plan"], finished) | Publish(jobs, self.source)
 
 
 @dataclasses.dataclass(eq=False)
 class Inspect(_Transform):
-    """A build's first steps. Pickles the `DatasetSummary` to the local `path`.
+    """A build's first steps. Pickles each job's `DatasetSummary` into the local `folder`, under the job's number.
 
-    With `decode`, every picture is decoded too, and the job's folder gets a note of each episode that fails.
+    With `decode`, every picture is decoded too, and the job's own folder gets a note of each episode that fails.
     """
 
-    job: Job
-    source: Source
-    path: str
+    job: Jobs
+    source: Sources
+    folder: str
     decode: bool = False
     workers: Workers | None = None
 
     def expand(self, pipeline: PCollection) -> PCollection:
-        job = self.job
-        summaries = pipeline | GroupByEpisode(job, self.source, self.workers) | Render(job, self.workers)
-        summary = summaries | _Gather() | "Summarise" >> beam.Map(_save_summary, job, self.path)
+        jobs = self.jobs
+        folder = self.folder
+        summaries = (
+            pipeline
+            | GroupByEpisode(jobs, self.source, self.workers)
+            | Render(jobs, self.workers)
+            | Gather()
+            | "Summarise" >> Each(lambda number, batches: [_save_summary(jobs[number], batches, f"{folder}/{number}")])
+        )
         if not self.decode:
-            return summary
-        tasks = summary | "Cut" >> beam.FlatMap(lambda found: trial_tasks(job, found))
-        return tasks | "Decode" >> beam.ParDo(_Work(find_damage, job, self.workers))
+            return summaries
+        tasks = summaries | "Cut" >> Each(lambda number, summary: trial_tasks(jobs[number], summary))
+        return tasks | "Decode" >> beam.ParDo(Work(find_damage, jobs, self.workers))
 
 
 @dataclasses.dataclass(eq=False)
 class GroupByEpisode(_Transform):
     """Finds the row groups that hold each episode, and yields each `Batch` of episodes that are best read together."""
 
-    job: Job
-    source: Source
+    job: Jobs
+    source: Sources
     workers: Workers | None = None
 
     def expand(self, pipeline: PCollection) -> PCollection:
-        job = self.job
-        source = _Nearby(self.source, SourceAddress.of(self.source).open)
+        jobs = self.jobs
+        with_source = _with_source(jobs, self.source)
         return (
             pipeline
-            | "Start" >> beam.Impulse()
-            | "List" >> beam.FlatMap(lambda _: enumerate(searches(source.get())))
-            | _Spread()
-            | "Search" >> beam.ParDo(_Work(search_files, job, self.workers, dict.items))  # (episode, Clues)
-            | "ByEpisode" >> beam.GroupByKey()
-            | "Join" >> beam.FlatMap(lambda found: join_clues(job.settings, *found))  # (batch's key, Batch)
-            | "ByBatch" >> beam.GroupByKey()
-            | "Batches" >> beam.Map(lambda group: join_batches(group[1]))
+            | "Jobs" >> beam.Create([(number, None) for number in range(len(jobs))], reshuffle=not self.workers)
+            | "List" >> Each(lambda number, _: with_source(number, lambda source: list(enumerate(searches(source)))))
+            | Spread()  # Search
+            | "Search" >> beam.ParDo(Work(search_files, jobs, self.workers, dict.items))  # (episode, Clues)
+            | "ByEpisode" >> Group(lambda number, episode, clues: join_clues(jobs[number].settings, episode, clues))
+            | "ByBatch" >> Group(lambda number, key, batches: [join_batches(batches)])
         )
 
 
@@ -112,179 +117,136 @@ class GroupByEpisode(_Transform):
 class Render(_Transform):
     """Renders and checks each batch, stages its text and arrays, and yields its `BatchSummary`."""
 
-    job: Job
+    job: Jobs
     workers: Workers | None = None
 
     def expand(self, batches: PCollection) -> PCollection:
-        return batches | beam.ParDo(_Work(render_batch, self.job, self.workers, _count_rendered))
+        return batches | beam.ParDo(Work(render_batch, self.jobs, self.workers, _count_rendered))
 
 
 @dataclasses.dataclass(eq=False)
 class LayOut(_Transform):
     """Stops at any problem. Otherwise claims the output, and yields the `plan`, and each `EncodeTask` as `units`."""
 
-    job: Job
+    job: Jobs
 
     def expand(self, summaries: PCollection) -> dict[str, PCollection]:
-        plan = summaries | _Plan(self.job)
+        plans = summaries | _Plan(self.jobs)
         tasks = (
-            plan
-            | "Parts" >> beam.FlatMap(lambda planned: enumerate(planned.parts_to_write if planned else ()))
-            | "SpreadParts" >> _Spread()
-            | "Cut" >> beam.ParDo(_Work(tasks_of_part, self.job, None, _keyed_by_name))  # (key, EncodeTask)
-            | "SpreadTasks" >> _Spread()
+            plans
+            | "Parts" >> Each(lambda number, plan: enumerate(plan.parts_to_write))
+            | "SpreadParts" >> Spread()  # PartLayout
+            | "Cut" >> beam.ParDo(Work(tasks_of_part, self.jobs, unpack=_keyed_by_name))
+            | "SpreadTasks" >> Spread()
         )
-        return {"plan": plan, "units": tasks}
+        return {"plan": plans, "units": tasks}
 
 
 @dataclasses.dataclass(eq=False)
 class Encode(_Transform):
     """Decodes and encodes each task into a staged file, and yields a `ShardSegment` for each shard in it."""
 
-    job: Job
+    job: Jobs
 
     def expand(self, tasks: PCollection) -> PCollection:
-        return tasks | beam.ParDo(_Work(encode_task, self.job, None, _count_encoded))
+        return tasks | beam.ParDo(Work(encode_task, self.jobs, unpack=_count_encoded))
 
 
 class Shuffle(beam.PTransform):  # type: ignore[misc]
     """Yields each shard's segments as one list."""
 
     def expand(self, segments: PCollection) -> PCollection:
-        keyed = segments | "Key" >> beam.Map(lambda segment: (segment.part.staged.shard_path(segment.shard), segment))
-        return keyed | beam.GroupByKey() | beam.Map(_values)
+        return (
+            segments
+            | "Key" >> Each(lambda number, segment: [(segment.part.staged.shard_path(segment.shard), segment)])
+            | "ByShard" >> Group(lambda number, shard, found: [list(found)])
+        )
 
 
 @dataclasses.dataclass(eq=False)
 class WriteShards(_Transform):
     """Writes each shard with its index and table, and yields each `FinishedPart`."""
 
-    job: Job
+    job: Jobs
 
     def expand(self, shards: PCollection) -> PCollection:
         return (
             shards
-            | "Assemble" >> beam.ParDo(_Work(assemble_shard, self.job, None, _count_written))  # (part's name, part)
-            | "ByPart" >> beam.GroupByKey()
-            | "Parts" >> beam.Map(lambda group: next(iter(group[1])))
-            | "Finish" >> beam.ParDo(_Work(finish_part, self.job))
+            | "Assemble" >> beam.ParDo(Work(assemble_shard, self.jobs, unpack=_count_written))  # (name, PartLayout)
+            | "ByPart" >> Group(lambda number, name, parts: [next(iter(parts))])
+            | "Finish" >> beam.ParDo(Work(finish_part, self.jobs))
         )
 
 
 @dataclasses.dataclass(eq=False)
 class Publish(_Transform):
-    """Takes the plan and the finished parts, puts the build in place, and yields its `Manifest`."""
+    """Takes the plans and the finished parts, puts each build in place, and yields its `Manifest` alone."""
 
-    job: Job
-    source: Source
+    job: Jobs
+    source: Sources
     workers: Workers | None = None
 
-    def expand(self, plan_and_parts: tuple[PCollection, ...]) -> PCollection:
-        job = self.job
-        source = _Nearby(self.source, SourceAddress.of(self.source).open)
-        plan, *parts = plan_and_parts
+    def expand(self, plans_and_parts: tuple[PCollection, ...]) -> PCollection:
+        jobs = self.jobs
+        with_source = _with_source(jobs, self.source)
+        plans, *parts = plans_and_parts
         if parts:
-            plan = plan_and_parts | beam.Flatten() | "AllParts" >> _Gather() | "ThePlan" >> beam.Map(_find_plan)
+            plans = plans_and_parts | beam.Flatten() | "AllParts" >> Gather() | "Plans" >> Each(_plans_among)
+        begin = Work(begin_publishing, jobs, self.workers, _count_begun, when_late=Begun([], {}))
         moves = (
-            plan
-            | "Task" >> beam.Map(lambda planned: Publication(source.get().without_episodes(), planned))
-            | "Begin" >> beam.ParDo(_Work(begin_publishing, job, self.workers, _count_begun, when_late=Begun([], {})))
-        )  # (number, some moves)
-        if not job.folder.store.moves_are_free:
-            moved = moves | _Spread() | "Move" >> beam.ParDo(_Work(move_files, job, self.workers, when_late=0))
-            moves = moved | "AllMoves" >> _Gather()
-        return moves | "End" >> beam.Map(_end_publishing, job)
+            plans
+            | "Task" >> Each(lambda number, plan: with_source(number, lambda source: [Publication.of(source, plan)]))
+            | "Begin" >> beam.ParDo(begin)  # (key, some moves)
+        )
+        if not jobs[0].folder.store.moves_are_free:
+            move = Work(move_files, jobs, self.workers, when_late=0)
+            moves = moves | Spread() | "Move" >> beam.ParDo(move) | "AllMoves" >> Gather()
+        return moves | "End" >> beam.ParDo(Work(last_step, jobs)) | beam.Values()
 
 
 @dataclasses.dataclass(eq=False)
 class _Plan(_Transform):
-    """Yields the `BuildPlan`, or None if a twin of this job has finished the build."""
+    """Yields each job's `BuildPlan`."""
 
-    job: Job
+    job: Jobs
+    workers: Workers | None = None
 
     def expand(self, summaries: PCollection) -> PCollection:
-        job = self.job
-        return summaries | _Gather() | "Plan" >> beam.Map(lambda found: run_task(plan_build, job, found, OpenFiles()))
+        return summaries | Gather() | "Plan" >> beam.ParDo(Work(plan_build, self.jobs, self.workers, when_late=NO_PLAN))
 
 
-class _Nearby(Generic[T]):
-    """Hands an object to a step without putting it into the job's graph.
+@dataclasses.dataclass(eq=False)
+class _WriteInTurn(_Transform):
+    """`Encode`, `Shuffle` and `WriteShards` on this machine's workers, a part at a time. Passes the plans on."""
 
-    A step in this process gets the object itself. One elsewhere calls `otherwise`, once for its process.
-    """
+    job: Jobs
+    workers: Workers
 
-    def __init__(self, value: T, otherwise: Callable[[], T] | None = None) -> None:
-        self._shared = Shared()
-        self._otherwise = otherwise
-        self._shared.acquire(lambda: value)
+    def expand(self, plans: PCollection) -> PCollection:
+        jobs = self.jobs
+        workers = Nearby(self.workers)
 
-    def get(self) -> T:
-        value: T = self._shared.acquire(self._otherwise)
-        return value
+        def write(group: Any) -> Any:
+            numbered = sorted(group[1], key=lambda element: element[0])
+            parts = [(jobs[number], part) for number, plan in numbered for part in plan.parts_to_write]
+            count(write_parts_in_turn(parts, workers.get()))
+            return numbered
 
-
-class _Work(beam.DoFn):  # type: ignore[misc]
-    """Runs a step on each element, and yields what `unpack` makes of its result."""
-
-    def __init__(
-        self,
-        step: Step[Any, Any],
-        job: Job,
-        workers: Workers | None = None,
-        unpack: Callable[[Any], Iterable[Any]] = lambda result: [result],
-        when_late: object = None,
-    ) -> None:
-        self._step = step
-        self._job = job
-        self._workers = _Nearby(workers) if workers else None
-        self._unpack = unpack
-        self._when_late = when_late  # stands for the result of a task that had nothing left to do
-
-    def setup(self) -> None:
-        self._open_files = OpenFiles()
-
-    def start_bundle(self) -> None:
-        self._started: list[Callable[[], Any]] = []
-
-    def process(self, element: Any) -> Any:
-        if self._workers:
-            self._started.append(self._workers.get().submit(self._step, self._job, element))
-        else:
-            yield from self._outputs(run_task(self._step, self._job, element, self._open_files))
-
-    def finish_bundle(self) -> Any:
-        self._started.reverse()
-        while self._started:
-            wait = self._started.pop()
-            yield from map(GlobalWindows.windowed_value, self._outputs(wait()))
-
-    def teardown(self) -> None:
-        self._open_files.close()
-
-    def _outputs(self, result: Any) -> Iterable[Any]:
-        result = self._when_late if result is None else result
-        return () if result is None else self._unpack(result)
+        return plans | "AllJobs" >> beam.Map(lambda element: (0, element)) | beam.GroupByKey() | beam.FlatMap(write)
 
 
-class _Gather(beam.PTransform):  # type: ignore[misc]
-    """All elements as one list."""
+def _with_source(jobs: Sequence[Job], sources: Sources) -> Callable[[int, Callable[[Source], list[Any]]], list[Any]]:
+    """Gives a step a job's source. Opening it again on a cluster may fail, so it is done as a task of that job."""
+    listed = [sources] if isinstance(sources, Source) else sources
+    nearby = [Nearby(source, SourceAddress.of(source).open) for source in listed]
 
-    def expand(self, elements: PCollection) -> PCollection:
-        return elements | "Key" >> beam.Map(lambda element: (0, element)) | beam.GroupByKey() | beam.Map(_values)
+    def call(number: int, function: Callable[[Source], list[Any]]) -> list[Any]:
+        return run_task(lambda *_: function(nearby[number].get()), jobs[number], None, OpenFiles()) or []
 
-
-class _Spread(beam.PTransform):  # type: ignore[misc]
-    """Shares `(key, task)` pairs out among a cluster's workers, and yields the tasks."""
-
-    def expand(self, keyed: PCollection) -> PCollection:
-        return keyed | beam.GroupByKey() | beam.FlatMap(_values)
+    return call
 
 
-def _values(group: Any) -> Any:
-    return list(group[1])
-
-
-def _save_summary(batches: Any, job: Job, path: str) -> DatasetSummary:
+def _save_summary(job: Job, batches: list[BatchSummary], path: str) -> DatasetSummary:
     summary = summarise(job, batches)
     Path(path).write_bytes(pickle.dumps(summary))
     return summary
@@ -294,40 +256,25 @@ def _keyed_by_name(tasks: list[EncodeTask]) -> list[tuple[str, EncodeTask]]:
     return [(task.name, task) for task in tasks]
 
 
-def _write_in_turn(plan: Any, job: Job, workers: Any) -> Any:
-    if plan:
-        _count(write_parts_in_turn(job, plan.parts_to_write, workers.get()))
-    return plan
-
-
-def _find_plan(plan_and_parts: Any) -> Any:
-    return next((element for element in plan_and_parts if isinstance(element, BuildPlan)), None)
-
-
-def _end_publishing(_: Any, job: Job) -> Manifest:
-    return end_publishing(job)
-
-
-def _count(counters: Mapping[str, int]) -> None:
-    for name, value in counters.items():
-        Metrics.counter(COUNTERS, name).inc(value)
+def _plans_among(number: int, plan_and_parts: list[Any]) -> list[BuildPlan]:
+    return [value for value in plan_and_parts if isinstance(value, BuildPlan)]
 
 
 def _count_rendered(summary: BatchSummary) -> Iterator[BatchSummary]:
-    _count(summary.counters)
+    count(summary.counters)
     yield summary
 
 
 def _count_encoded(encoded: Encoded) -> list[ShardSegment]:
-    _count(encoded.counters)
+    count(encoded.counters)
     return encoded.segments
 
 
 def _count_written(receipt: Receipt) -> Iterator[tuple[str, PartLayout]]:
-    _count(receipt_counters(receipt))
+    count(receipt_counters(receipt))
     yield receipt.part.staged.name, receipt.part
 
 
 def _count_begun(begun: Begun) -> Iterable[tuple[int, Any]]:
-    _count(begun.counters)
+    count(begun.counters)
     return enumerate(begun.moves or [[]])  # the last step runs only if something reaches it

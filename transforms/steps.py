@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from robobake.schemas.errors import EnvironmentalError, UnreadableFileError
+from robobake.schemas.errors import EnvironmentalError, RobobakeError, UnreadableFileError
 from robobake.transforms.job import Job
 from robobake.transforms.source.open_files import OpenFiles
 
@@ -23,15 +23,21 @@ class Workers(Protocol):
 
 
 def run_task(step: Step[Task, Result], job: Job, task: Task, open_files: OpenFiles) -> Result | None:
-    """None means that the task came too late: a twin of it has finished the build, and cleared its files away."""
+    """None means that there is nothing to do: a twin has finished the build, or its dataset has failed in a mixture."""
+    folder = job.out
+    if folder and folder.mixture and folder.failure():
+        return None
     try:
         return _with_retries(step, job, task, open_files)
-    except (FileNotFoundError, EnvironmentalError) as error:
-        if job.out and job.out.is_settled():
+    except (FileNotFoundError, RobobakeError) as raised:
+        error = went_missing(raised) if isinstance(raised, FileNotFoundError) else raised
+        if folder and isinstance(error, EnvironmentalError) and folder.is_settled():
             return None
-        if isinstance(error, EnvironmentalError):
-            raise
-        raise went_missing(error) from None
+        is_everyones = type(error) is EnvironmentalError  # such as a full disk
+        if not folder or not folder.mixture or is_everyones:
+            raise error from None
+        folder.note_failure(error)
+        return None
 
 
 def went_missing(error: FileNotFoundError) -> EnvironmentalError:

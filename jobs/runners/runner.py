@@ -24,11 +24,12 @@ from robobake.jobs.runners.failures import own_error, runner_failure
 from robobake.jobs.runners.packaging import write_wheel
 from robobake.jobs.runners.pool import Pool, available_cores, local_pool
 from robobake.schemas.errors import RobobakeError
-from robobake.storage import Location, is_local
+from robobake.storage import Location, Store, is_local
 from robobake.transforms.job import Job
-from robobake.transforms.pipeline import COUNTERS, Bake, Inspect
+from robobake.transforms.pipeline import Bake, Inspect
 from robobake.transforms.render.summary import DatasetSummary
 from robobake.transforms.source import Source
+from robobake.transforms.wiring import COUNTERS
 
 _SECONDS_TO_CANCEL = 1.5
 
@@ -69,26 +70,29 @@ class Runner:
                     f"Use a gs:// or s3:// address{shared}."
                 )
 
-    def bake(self, job: Job, source: Source) -> Counter[str]:
-        """Run a build to its end, and return its counters."""
-        return self._run(job, lambda pool: Bake(job, source, pool))
+    def bake_all(self, jobs: Sequence[Job], sources: Sequence[Source]) -> Counter[str]:
+        """Run builds to their end, as one Beam job, and return its counters."""
+        return self._run(jobs, lambda pool: Bake(jobs, sources, pool))
+
+    def inspect_all(self, jobs: Sequence[Job], sources: Sequence[Source], decode: bool = False) -> list[DatasetSummary]:
+        """Run `Inspect`, as one Beam job."""
+        with tempfile.TemporaryDirectory(prefix="robobake-") as scratch:
+            self._run(jobs, lambda pool: Inspect(jobs, sources, scratch, decode, pool))
+            return [pickle.loads(Path(scratch, str(number)).read_bytes()) for number in range(len(jobs))]
 
     def inspect(self, job: Job, source: Source, decode: bool = False) -> DatasetSummary:
-        """Run `Inspect`."""
-        with tempfile.TemporaryDirectory(prefix="robobake-") as scratch:
-            result = Path(scratch, "summary")
-            self._run(job, lambda pool: Inspect(job, source, str(result), decode, pool))
-            summary: DatasetSummary = pickle.loads(result.read_bytes())
-        return summary
+        """The same for one job."""
+        return self.inspect_all([job], [source], decode)[0]
 
-    def _run(self, job: Job, transform: Callable[[Pool | None], Any]) -> Counter[str]:
+    def _run(self, jobs: Sequence[Job], transform: Callable[[Pool | None], Any]) -> Counter[str]:
+        stores = list(dict.fromkeys(store for job in jobs for store in job.stores))
         with contextlib.ExitStack() as stack:
             pool = None
             if self._placement.is_in_this_process:
                 pool = stack.enter_context(local_pool(self._local_workers or available_cores()))
-            stack.enter_context(self._own_errors(job))
+            stack.enter_context(self._own_errors(stores))
             stack.enter_context(_beam_logging(shows_dataflow=self._placement.is_dataflow))
-            pipeline = self._pipeline(job, stack)
+            pipeline = self._pipeline(stores, stack)
             pipeline | transform(pool)
             result = _in_thread(pipeline.run) if self._placement.is_local else pipeline.run()
             if self.only_builds_graph:
@@ -99,7 +103,7 @@ class Runner:
                 counters[counter.key.metric.name] += counter.result
             return +counters
 
-    def _pipeline(self, job: Job, stack: contextlib.ExitStack) -> Any:
+    def _pipeline(self, stores: list[Store], stack: contextlib.ExitStack) -> Any:
         placement = self._placement
         if placement.is_local:
             one_thread = {"direct_num_workers": 1, "direct_running_mode": "in_memory"}
@@ -107,12 +111,12 @@ class Runner:
         flags = list(self._flags)
         if not placement.is_in_this_process and not placement.has_own_image:
             scratch = stack.enter_context(tempfile.TemporaryDirectory())
-            flags.append(f"--extra_package={write_wheel(scratch, job.stores)}")
+            flags.append(f"--extra_package={write_wheel(scratch, stores)}")
         # Dataflow would otherwise make its workers import the launcher's script, which they do not have.
         return beam.Pipeline(options=PipelineOptions(flags, save_main_session=False))
 
     @contextlib.contextmanager
-    def _own_errors(self, job: Job) -> Iterator[None]:
+    def _own_errors(self, stores: list[Store]) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -121,7 +125,7 @@ class Runner:
                 raise ours from None
             if self._placement.is_local:
                 raise
-            raise runner_failure(error, job.stores) from error
+            raise runner_failure(error, stores) from error
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tqdm import tqdm
 
@@ -24,10 +24,10 @@ _SECONDS_TO_STOP = 0.5
 
 
 @contextlib.contextmanager
-def showing_progress(folder: Folder, local: bool) -> Iterator[None]:
+def showing_progress(folders: Sequence[Folder], local: bool) -> Iterator[None]:
     """Watch the staging folder from a thread, for as long as the block lasts."""
     stop = threading.Event()
-    thread = threading.Thread(target=_watch, args=(folder, local, stop), daemon=True)
+    thread = threading.Thread(target=_watch, args=(folders, local, stop), daemon=True)
     thread.start()
     try:
         yield
@@ -62,23 +62,25 @@ class _Meter:
         )
 
 
-def _watch(folder: Folder, local: bool, stop: threading.Event) -> None:
+def _watch(folders: Sequence[Folder], local: bool, stop: threading.Event) -> None:
     is_terminal = sys.stderr.isatty()
     meter = _Meter(_BAR_FORMAT if is_terminal else _LOG_FORMAT)
     shortest_pause = _SECONDS_BETWEEN_BARS if local else _SECONDS_BETWEEN_REQUESTS
     if not is_terminal:
-        shortest_pause = _SECONDS_BETWEEN_LINES
+        shortest_pause = _SECONDS_BETWEEN_REQUESTS
+    logged = time.monotonic()
     pause = shortest_pause
     while not stop.wait(pause):
         asked = time.monotonic()
         try:
-            line = meter.line(read_progress(folder))
+            line = meter.line(read_progress(folders))
         except RobobakeError:  # the build itself will say what is wrong with the store
             continue
         pause = max(shortest_pause, (time.monotonic() - asked) / _SHARE_OF_TIME_LISTING)
         if is_terminal:
             print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
-        else:
+        elif asked - logged >= _SECONDS_BETWEEN_LINES:
+            logged = asked
             print(line, file=sys.stderr)
     if is_terminal:
         print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)

@@ -19,7 +19,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import EnvironmentalError
+from robobake.schemas.errors import EnvironmentalError, RobobakeError, error_types
 from robobake.schemas.hashing import checksum_of
 from robobake.schemas.manifest import MANIFEST, ListedFile
 from robobake.schemas.packing import pack, unpack
@@ -46,6 +46,12 @@ class Claim(Struct, frozen=True):
     is_given_up: bool = False  # it cannot finish as it is, so any other may take its work over
 
 
+class _Failure(Struct, frozen=True):
+    type_name: str
+    message: str
+    kind: str
+
+
 class _Request(Struct):
     request: str
 
@@ -64,6 +70,7 @@ class Folder(Struct, frozen=True):
     store: Store
     request: str  # a digest of the recipe, settings and source files: what the job was asked for
     found: File | None = None  # the state, or else the manifest, of the build that was there when the job began
+    mixture: Store | None = None  # the folder above, if the build is one of a mixture's
     run: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
 
     def in_run(self, name: str) -> str:
@@ -86,6 +93,15 @@ class Folder(Struct, frozen=True):
     def end_run(self) -> None:
         """Remove the files that no later run can use."""
         self.store.remove_folder(f"{RUNS}/{self.run}")
+
+    def note_failure(self, error: RobobakeError) -> None:
+        """In a mixture, end this dataset's run without ending the others'."""
+        self.write_record(self.in_run("failure"), _Failure(type(error).__name__, error.message, error.kind))
+
+    def failure(self) -> RobobakeError | None:
+        """What `note_failure` was told in this run."""
+        noted = read_record(self.store, self.in_run("failure"), _Failure)
+        return error_types()[noted.type_name](noted.message, noted.kind) if noted else None
 
     def read_claim(self) -> Claim | None:
         """None if no build is under way."""

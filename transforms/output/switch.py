@@ -40,6 +40,8 @@ class Switch(Struct, frozen=True):
 def begin_switch(folder: Folder, switch: Switch) -> None:
     """Stage the plan, and withdraw the manifest if it is about to become untrue."""
     folder.check_claim()
+    if folder.mixture and (switch.moves or folder.store.read_if_present(MANIFEST) != switch.manifest):
+        folder.mixture.remove([MANIFEST])  # it lists this build as it was
     folder.write_record(SWITCH, switch)
     folder.check_claim()
     _withdraw_manifest(folder.store, switch)

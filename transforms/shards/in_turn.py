@@ -18,19 +18,37 @@ from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.steps import Workers, run_task
 
 
-def write_parts_in_turn(job: Job, parts: Sequence[PartLayout], workers: Workers) -> Counter[str]:
-    """Returns the counters. The next part's encoding is queued behind this one's shards, so that no core waits."""
+def write_parts_in_turn(parts: Sequence[tuple[Job, PartLayout]], workers: Workers) -> Counter[str]:
+    """Returns the counters. The next round's encoding is queued behind this one's shards, so that no core waits."""
     counters: Counter[str] = Counter()
-    encodings = (_Encoding(job, part, workers) for part in parts)
-    encoding = next(encodings, None)
-    while encoding:
-        part = encoding.part
-        assembling = [workers.submit(assemble_shard, job, segments) for segments in encoding.wait(counters)]
-        encoding = next(encodings, None)
+    rounds = ([_Encoding(job, part, workers) for job, part in together] for together in _rounds(parts))
+    current = next(rounds, [])
+    while current:
+        assembling = [
+            workers.submit(assemble_shard, encoding.job, segments)
+            for encoding in current
+            for segments in encoding.wait(counters)
+        ]
+        following = next(rounds, [])
         for wait in assembling:
             counters.update(receipt_counters(wait()))
-        run_task(finish_part, job, part, OpenFiles())
+        for encoding in current if following else ():  # publishing finishes the last ones, on all the workers
+            run_task(finish_part, encoding.job, encoding.part, OpenFiles())
+        current = following
     return counters
+
+
+def _rounds(parts: Sequence[tuple[Job, PartLayout]]) -> list[list[tuple[Job, PartLayout]]]:
+    """Small parts go together, up to the size of one usual part."""
+    rounds: list[list[tuple[Job, PartLayout]]] = []
+    samples = 0
+    for job, part in parts:
+        if not rounds or samples + part.samples > job.settings.part_samples:
+            rounds.append([])
+            samples = 0
+        rounds[-1].append((job, part))
+        samples += part.samples
+    return rounds
 
 
 def receipt_counters(receipt: Receipt | None) -> dict[str, int]:
@@ -42,6 +60,7 @@ class _Encoding:
     """One part's tasks, once they have been handed out."""
 
     def __init__(self, job: Job, part: PartLayout, workers: Workers) -> None:
+        self.job = job
         self.part = part
         self._columns = workers.submit(stage_columns, job, part)
         tasks = run_task(tasks_of_part, job, part, OpenFiles()) or []

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from robobake.schemas.dataset import File
 from robobake.schemas.errors import Problem
-from robobake.schemas.findings import Findings
+from robobake.schemas.findings import Counts, Findings
 from robobake.schemas.hashing import digest
 from robobake.schemas.manifest import Part, shard_path
 from robobake.schemas.part import PARTS
@@ -58,6 +58,10 @@ class BuildPlan(Struct, frozen=True):
     def parts_to_write(self) -> list[PartLayout]:
         """Each has a `PartWork` staged."""
         return [part.layout for part in self.parts if part.kept is None]
+
+
+# Stands for the plan of a job whose twin has finished the build, so that the job still reaches its last step.
+NO_PLAN = BuildPlan(Findings(Counts(), [], [], []), [], {}, parts=[], is_fresh=False, stamps={}, damage=[])
 
 
 def plan_build(job: Job, batches: Sequence[BatchSummary], open_files: OpenFiles) -> BuildPlan:

@@ -23,13 +23,19 @@ def stage_totals(folder: Folder, parts: Sequence[PartLayout]) -> None:
     folder.write_record(folder.in_run("totals"), parts)
 
 
-def read_progress(folder: Folder) -> Progress | None:
-    """None until the build is planned."""
-    parts = read_record(folder.store, folder.in_run("totals"), list[PartLayout])
-    if parts is None:
-        return None
+def read_progress(folders: Sequence[Folder]) -> Progress | None:
+    """Of all the builds together. None until one is planned."""
+    progress = None
+    for folder in folders:
+        parts = read_record(folder.store, folder.in_run("totals"), list[PartLayout])
+        if parts is not None:
+            progress = progress or Progress()
+            _add_parts(progress, folder, parts)
+    return progress
+
+
+def _add_parts(progress: Progress, folder: Folder, parts: Sequence[PartLayout]) -> None:
     staged = list_staged_parts(folder.store)
-    progress = Progress()
     for part in parts:
         paths = staged.get(part.staged, {})
         written = len(part.staged.receipts(paths))
@@ -38,4 +44,3 @@ def read_progress(folder: Folder) -> Progress | None:
         progress.written += written
         # A part's shards are begun only when all its samples are encoded.
         progress.encoded += part.samples if written else min(part.staged.encoded_samples(paths), part.samples)
-    return progress

@@ -39,7 +39,12 @@ class Publication(Struct, frozen=True):
     """The task of `begin_publishing`."""
 
     source: Source
-    plan: BuildPlan | None  # None if a twin of the job had finished before it was planned
+    plan: BuildPlan | None
+
+    @classmethod
+    def of(cls, source: Source, plan: BuildPlan) -> "Publication":
+        """With only as much of the source as is needed."""
+        return cls(source.without_episodes(), plan)
 
 
 class Begun(Struct, frozen=True):
@@ -53,7 +58,7 @@ def begin_publishing(job: Job, publication: Publication, open_files: OpenFiles) 
     """On a disk a move takes no time, so the whole switch is made at once. In a store each is a copy."""
     folder = job.folder
     plan = publication.plan
-    if plan is None or folder.is_settled():
+    if plan is None or not plan.parts or folder.is_settled():
         return Begun([], {})
     folder.check_claim()
     existing = read_existing_build(folder.store)
@@ -93,6 +98,11 @@ def end_publishing(job: Job) -> Manifest:
     if not folder.is_settled():
         raise folder.taken_over()
     return read_finished_manifest(folder.store)
+
+
+def last_step(job: Job, moves: object, open_files: OpenFiles) -> Manifest:
+    """`end_publishing`, as a task that follows the moves."""
+    return end_publishing(job)
 
 
 def _end_switch(job: Job, planned: Switch, open_files: OpenFiles) -> None:

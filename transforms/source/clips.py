@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from robobake.schemas.dataset import Clip, Sharing
 from robobake.schemas.errors import RobobakeError
 from robobake.transforms.source.meta_files import Record, typed
 from robobake.transforms.source.path_templates import Layout
+from robobake.transforms.source.video_paths import VideoPaths
 
 
 class _VideoPointer(Struct):
@@ -29,16 +30,19 @@ class _VideoPointer(Struct):
 
 
 def camera_clips(
-    camera: str, layout: Layout, records: Mapping[int, Record], lengths: Mapping[int, int]
+    camera: str, layout: Layout, records: Mapping[int, Record], lengths: Mapping[int, int], listing: Collection[str]
 ) -> dict[int, Clip]:
     """Each episode's clip, as yet without its `file`. Give every episode, since a clip ends where the next begins."""
+    paths = VideoPaths(camera, layout, listing)
     pointers_by_path: dict[str, dict[int, _VideoPointer]] = defaultdict(dict)
     for episode, record in records.items():
         pointer = _read_pointer(camera, episode, record)
-        path = _video_path(camera, episode, pointer, layout)
+        path = paths.path(episode, pointer.chunk_index, pointer.file_index)
         pointers_by_path[path][episode] = pointer
     clips: dict[int, Clip] = {}
     for path, pointers in pointers_by_path.items():
+        if paths.has_searched and not _may_share_a_video(pointers.values()):
+            raise paths.ambiguous(f"fits only {path}, but the episode table speaks of several files")
         clips |= _clips_in_video(path, pointers, lengths)
     return clips
 
@@ -48,14 +52,10 @@ def _read_pointer(camera: str, episode: int, record: Record) -> _VideoPointer:
     return typed(columns, _VideoPointer, f"The episode table's entry for episode {episode}, {camera}")
 
 
-def _video_path(camera: str, episode: int, pointer: _VideoPointer, layout: Layout) -> str:
-    fields = layout.episode_fields(episode)
-    fields["video_key"] = camera
-    if pointer.chunk_index is not None:
-        fields["chunk_index"] = pointer.chunk_index
-    if pointer.file_index is not None:
-        fields["file_index"] = pointer.file_index
-    return layout.video_path.fill(fields)
+def _may_share_a_video(pointers: Collection[_VideoPointer]) -> bool:
+    files = {(pointer.chunk_index, pointer.file_index) for pointer in pointers}
+    starts = {pointer.start for pointer in pointers}
+    return len(files) == 1 and len(starts) == len(pointers)
 
 
 def _clips_in_video(path: str, pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int]) -> dict[int, Clip]:

@@ -76,7 +76,7 @@ def read_source(store: Store, settings: Settings) -> Source:
     folders = layout.folders(with_videos=bool(video_cameras))
     listing = list_folders(store, folders)
     lengths = _episode_lengths(records)
-    clips = {camera: camera_clips(camera, layout, records, lengths) for camera in video_cameras}
+    clips = {camera: camera_clips(camera, layout, records, lengths, listing) for camera in video_cameras}
     data_paths = _data_paths(layout, listing, settings, chosen)
     files = _identify(store, listing, data_paths | _video_paths(clips, chosen))
     data_files = [files[path] for path in sorted(data_paths)]
@@ -137,7 +137,8 @@ def _data_paths(layout: Layout, listing: _Files, settings: Settings, episodes: I
     paths = {path for path in listing if template.matches(path)}
     is_named_by_episode = layout.major_version == 2 and template.per_episode
     if settings.episodes and is_named_by_episode:
-        paths &= {template.fill(layout.episode_fields(episode)) for episode in episodes}
+        wanted = set(episodes)
+        return {path for path in paths if template.episode_of(path) in wanted}
     return paths
 
 

@@ -100,3 +100,13 @@ def uneven_times(count, seed):
 
 def end_clips_at_their_last_frames(root):
     edit_column(root / EPISODES, f"videos/{FRONT}/to_timestamp", lambda time, _: time - 0.1)
+
+
+def swap_episode_files(root, one, other):
+    """Give two episodes' data files and videos each other's names, and leave their rows as they are."""
+    cameras = [folder.name for folder in (root / "videos/chunk-000").iterdir()]
+    pairs = [(episode_video(root, one, camera), episode_video(root, other, camera)) for camera in cameras]
+    for first, second in [*pairs, (episode_rows(root, one), episode_rows(root, other))]:
+        data = first.read_bytes()
+        first.write_bytes(second.read_bytes())
+        second.write_bytes(data)

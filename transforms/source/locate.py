@@ -13,6 +13,7 @@ from robobake.schemas.settings import Settings
 from robobake.transforms.source.columns import whole_numbers
 from robobake.transforms.source.dataset import Dataset, Source
 from robobake.transforms.source.parquet import open_parquet, reading
+from robobake.transforms.source.path_templates import Layout
 
 _NO_EPISODE = -1  # the key of problems that belong to a file
 _NO_BATCH = ""  # the batch of what has no rows to read
@@ -38,6 +39,7 @@ class Clues(Struct):
     listed: Episode | None = None
     row_groups: list[RowGroupRef] = []
     problems: list[Problem] = []
+    misnamed: list[str] = []  # how the files that bear its number, or hold its rows, disagree with their names
 
 
 class LocatedEpisode(Struct, frozen=True):
@@ -45,6 +47,7 @@ class LocatedEpisode(Struct, frozen=True):
 
     episode: Episode
     row_groups: list[RowGroupRef]
+    misnamed: Problem | None = None  # why its rows cannot be paired with what else bears its number
 
     @property
     def files(self) -> set[File]:
@@ -95,15 +98,23 @@ def search(dataset: Dataset, settings: Settings, where: Search) -> dict[int, Clu
     found = {episode.index: Clues(listed=episode) for episode in where.listed}
     batch_rows = rows_per_batch(dataset, settings)
     rows_so_far = 0
+    template = Layout(dataset.info).data_path
     for file in where.data_files:
+        held: set[int] = set()
         try:
             for number, rows_by_episode in _row_groups(dataset, file):
                 batch = f"{where.data_files[0].path}:{rows_so_far // batch_rows}"
+                held.update(rows_by_episode)
                 for episode, rows in rows_by_episode.items():
                     found.setdefault(episode, Clues()).row_groups.append(RowGroupRef(file, number, rows, batch))
                     rows_so_far += rows
         except EpisodeError as error:
             found.setdefault(_NO_EPISODE, Clues()).problems.append(Problem.of(error))
+        named = template.episode_of(file.path)
+        if held and named is not None and named not in held:
+            disagreement = f"{file.path} is named for episode {named}, but its rows say episode_index {min(held)}"
+            for episode in (named, *held):
+                found.setdefault(episode, Clues()).misnamed.append(disagreement)
     return found
 
 
@@ -114,16 +125,20 @@ def join_clues(settings: Settings, number: int, found: Iterable[Clues]) -> Itera
         joined.listed = joined.listed or clues.listed
         joined.row_groups += clues.row_groups
         joined.problems += clues.problems
+        joined.misnamed += clues.misnamed
     row_groups = sorted(joined.row_groups, key=lambda row_group: (row_group.file.path, row_group.number))
-    if joined.listed:
+    misnamed = _misnamed(number, joined.misnamed)
+    if joined.listed and misnamed and not row_groups:
+        joined.problems.append(misnamed)
+    elif joined.listed:
         batch = row_groups[0].batch if row_groups else _NO_BATCH
-        yield batch, Batch(episodes=[LocatedEpisode(joined.listed, row_groups)])
+        yield batch, Batch(episodes=[LocatedEpisode(joined.listed, row_groups, misnamed)])
     elif row_groups and settings.episodes is None:
         message = (
             f"Episode {number} has rows in {row_groups[0].file.path}, but the episode table under meta/ does not "
             "list it. Restore the table, or choose the listed episodes with --episodes."
         )
-        joined.problems.append(Problem("unlisted episode", message, number))
+        joined.problems.append(misnamed or Problem("unlisted episode", message, number))
     if joined.problems:
         yield _NO_BATCH, Batch(problems=joined.problems)
 
@@ -135,6 +150,17 @@ def join_batches(batches: Iterable[Batch]) -> Batch:
         joined.episodes += batch.episodes
         joined.problems += batch.problems
     return joined
+
+
+def _misnamed(episode: int, disagreements: list[str]) -> Problem | None:
+    """A video is found by the number in its name, and rows by their own, so one of the two would be another's."""
+    if not disagreements:
+        return None
+    message = (
+        f"Episode {episode}: file names and rows disagree, as renumbering by hand leaves them: "
+        f"{'; '.join(sorted(disagreements)[:2])}. Correct episode_index in the rows, or restore the files' names."
+    )
+    return Problem("misnamed file", message, episode)
 
 
 def _row_groups(dataset: Dataset, file: File) -> Iterator[tuple[int, dict[int, int]]]:

@@ -30,6 +30,8 @@ def check_pictures(
     dataset: Dataset, settings: Settings, located: LocatedEpisode, frames: Frames, counts: Counts, open_files: OpenFiles
 ) -> PictureSources | list[Problem]:
     """Where each row's pictures are, or each camera's problem. What is only odd goes into `counts`."""
+    if located.misnamed:
+        return [located.misnamed]
     episode = located.episode
     fps = dataset.info.fps
     problems = []

@@ -231,3 +231,8 @@ def to_v2(root, version):
             video = root / info["video_path"].format(video_key=camera, **fields)
             video.parent.mkdir(parents=True, exist_ok=True)
             video.write_bytes(barcode_video(indices, fps=info["fps"]))
+
+
+def list_only_the_first_episode(root):
+    """So that a video need hold no more than that one's frames. Build it with `--episodes 0`."""
+    edit_table(root / EPISODES, lambda table: table.slice(0, 1))

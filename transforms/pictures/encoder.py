@@ -7,14 +7,11 @@ from msgspec import Struct
 from PIL import ExifTags, Image, ImageOps
 
 from robobake.schemas.dataset import Feature
-from robobake.schemas.errors import (
-    EpisodeError,
-)
 from robobake.schemas.settings import Pictures
 from robobake.transforms.pictures.colour import convert_frame
 from robobake.transforms.pictures.depth import DepthCodes, Millimetres, holds_whole_millimetres, picture_in_millimetres
 from robobake.transforms.pictures.png import decode_png, encode_png
-from robobake.transforms.source.embedded import DEPTH_MODES, open_picture
+from robobake.transforms.source.embedded import open_picture
 
 
 class _Format(Struct, frozen=True):
@@ -54,9 +51,6 @@ class PictureEncoder:
             ImageOps.exif_transpose(picture, in_place=True)
             if self._camera.is_depth:
                 return self._encode_depth(picture_in_millimetres(picture, self._camera))
-            if picture.mode in DEPTH_MODES:
-                message = 'its picture is depth. Set "is_depth_map": true under its `info` in meta/info.json.'
-                raise EpisodeError(message, "damaged picture")
             rgb = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
         return self._encode_colour(av.VideoFrame.from_ndarray(rgb, format="rgb24"))
 

@@ -79,19 +79,18 @@ def open_picture(data: bytes) -> Iterator[Image.Image]:
         raise EpisodeError(f"its picture is damaged ({reason}). Restore the data file.", "damaged picture") from None
 
 
-def upright_size(data: bytes) -> tuple[int, int]:
-    """A stored picture's width and height, from its header."""
-    with open_picture(data) as picture:
-        # Pillow gives a TIFF's size as it is shown.
-        is_sideways = "exif" in picture.info and picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
-        return (picture.height, picture.width) if is_sideways else picture.size
+def upright_size(picture: Image.Image) -> tuple[int, int]:
+    """Its width and height, from its header."""
+    # Pillow gives a TIFF's size as it is shown.
+    is_sideways = "exif" in picture.info and picture.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
+    return (picture.height, picture.width) if is_sideways else picture.size
 
 
-def holds_depth(store: Store, files: Iterable[File], camera: str) -> bool:
-    """Judge by the first picture that can be read. The others are reported with their episodes."""
+def first_picture(store: Store, files: Iterable[File], camera: str) -> Image.Image | None:
+    """The first that opens a file and can be decoded. The others are reported with their episodes."""
     for file in files:
         with contextlib.suppress(EpisodeError, StopIteration):
             data = stored_picture(store, file, row_group=0, row=0, camera=camera, open_files=OpenFiles())
             with open_picture(data) as picture:
-                return picture.mode in DEPTH_MODES
-    return False
+                return picture.copy()
+    return None

@@ -13,7 +13,7 @@ from robobake.transforms.source.annotations.label_files import with_label_files_
 from robobake.transforms.source.blame import changed
 from robobake.transforms.source.clips import camera_clips
 from robobake.transforms.source.dataset import Dataset, Source, list_folders
-from robobake.transforms.source.embedded import holds_depth
+from robobake.transforms.source.depth_scale import has_statistics_in_no_unit, settle_depth
 from robobake.transforms.source.feature_types import settle_column_types
 from robobake.transforms.source.hub_ids import refuse_bare_hub_id
 from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
@@ -24,8 +24,6 @@ from robobake.transforms.source.stated_statistics import check_statistics
 
 _Clips = Mapping[str, Mapping[int, Clip]]  # by camera, then by episode
 _Files = Mapping[str, File]  # by path
-
-_COLOUR_CHANNELS = 3
 
 
 def open_source(
@@ -89,10 +87,11 @@ def read_source(store: Store, settings: Settings) -> Source:
 
     subtasks = metadata.subtasks()
     stated = check_statistics(metadata.statistics(), info, features)
+    unitless = [name for name, feature in features.items() if has_statistics_in_no_unit(feature)]
     dataset = Dataset(
         store=store,
         info=info,
-        features={name: _with_depth_mark(name, feature, store, data_files) for name, feature in features.items()},
+        features={name: settle_depth(name, feature, store, data_files) for name, feature in features.items()},
         task_table=tasks.file,
         subtask_table=subtasks.file if subtasks else None,
         absent_cameras=_absent_cameras(clips, listing),
@@ -108,7 +107,7 @@ def read_source(store: Store, settings: Settings) -> Source:
         files=[*metadata.used, *files.values()],
         folders=[META_FOLDER, *folders],
         tasks=tasks.texts,
-        statistics=stated.statistics,
+        statistics={name: measures for name, measures in stated.statistics.items() if name not in unitless},
     )
     return with_annotations(source, metadata)
 
@@ -169,17 +168,3 @@ def _episode_clips(episode: int, clips: _Clips, files: _Files) -> dict[str, Clip
         clip = by_episode[episode]
         by_camera[camera] = structs.replace(clip, file=files.get(clip.path))
     return by_camera
-
-
-def _with_depth_mark(name: str, feature: Feature, store: Store, data_files: Iterable[File]) -> Feature:
-    """Older datasets hold 16-bit pictures without saying that they are depth."""
-    may_be_unmarked = feature.dtype == "image" and not feature.is_depth and not _has_colour_shape(feature)
-    if may_be_unmarked and holds_depth(store, data_files, name):
-        details = feature.info or {}
-        return structs.replace(feature, info=details | {"is_depth_map": True})
-    return feature
-
-
-def _has_colour_shape(feature: Feature) -> bool:
-    """The channels may come first or last."""
-    return len(feature.shape) == 3 and _COLOUR_CHANNELS in (feature.shape[0], feature.shape[-1])

@@ -11,7 +11,8 @@ from robobake.schemas.settings import Settings
 from robobake.transforms.source.alignment import Alignment
 from robobake.transforms.source.cameras import SEVERAL_SIZES, PictureSources, open_camera
 from robobake.transforms.source.dataset import Dataset
-from robobake.transforms.source.embedded import upright_size
+from robobake.transforms.source.depth_scale import check_stored_mode, check_video_scale
+from robobake.transforms.source.embedded import open_picture, upright_size
 from robobake.transforms.source.frames import Frames
 from robobake.transforms.source.locate import LocatedEpisode
 from robobake.transforms.source.open_files import OpenFiles
@@ -44,6 +45,7 @@ def check_pictures(
                 raise _missing_video(dataset, camera, clip)
             with open_video(dataset.store, clip, dataset.features[camera], fps, open_files) as video:
                 alignment = Alignment(video.timeline, clip, frames, fps)
+            check_video_scale(dataset.info, camera, video.pixel_format)
             times[camera] = alignment.frame_times(settings.align_frames)
             sizes[camera] = {video.size}
             has_spare_frames |= alignment.has_spare_frames
@@ -99,7 +101,9 @@ def _stored_sizes(
             camera.find(row)
             data = camera.load()
             assert isinstance(data, bytes)
-            sizes.add(upright_size(data))
+            with open_picture(data) as picture:
+                check_stored_mode(dataset.features[name], picture.mode)
+                sizes.add(upright_size(picture))
     return sizes
 
 

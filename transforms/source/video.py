@@ -54,6 +54,7 @@ class Video:
         self.path = clip.path
         self._decoder = self._reader.decoder
         self.turns = self._reader.turns
+        self.pixel_format: str | None = self._decoder.pix_fmt
         self.size = self._reader.size
         self._half_frame = 0.5 / fps
         self._worth_a_seek = max(_LONGEST_REORDERING, 2 * camera.keyframe_gap) / self._reader.rate

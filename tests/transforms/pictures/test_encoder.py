@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.edits import DATA, FRONT_VIDEO, edit_column, picture_bytes, tagged_video
+from tests.edits import DATA, FRONT_VIDEO, edit_column, list_only_the_first_episode, picture_bytes, tagged_video
 from tests.support import FRONT, ONE_CAMERA, PATCHES, barcode, build, manifest, pixels, samples, shards, total_size
 
 NAME = "declared_types"
@@ -24,6 +24,7 @@ NAME = "declared_types"
 def test_colours_follow_the_videos_tags(pix_fmt, matrix, full, size, options, copy, out):
     root = copy(NAME)
     (root / FRONT_VIDEO).write_bytes(tagged_video(range(60), pix_fmt, matrix, full, size, crf=8))
+    list_only_the_first_episode(root)
     build(root, out, *ONE_CAMERA, "--episodes", "0", *options)
 
     extension = "png" if "png" in options else "jpg"

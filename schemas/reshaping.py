@@ -24,3 +24,4 @@ class Reshaping(Struct, frozen=True, kw_only=True):
     empty_slots: dict[str, Feature] = {}  # the others, each with the shape of its black picture
     sources: dict[str, tuple[ColumnSlice, ...]]  # for each feature, what is joined to make it
     features: dict[str, Feature]  # each feature's dtype and shape, after padding
+    widths: dict[str, int] = {}  # of each feature with one axis, before padding; known once the dataset is opened

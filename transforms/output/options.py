@@ -28,9 +28,16 @@ class BuildOptions(Struct, frozen=True):
         return cls(manifest.recipe, manifest.settings, manifest.libraries, manifest.edited_by)
 
 
+def has_other_settings(held: Settings, wanted: Settings) -> bool:
+    """Whether they differ in more than an update can change."""
+    return held.reshaping != wanted.reshaping or any(_setting_differences(held, wanted))
+
+
 def refuse_other_options(store: Store, held: BuildOptions, wanted: BuildOptions, is_finished: bool) -> None:
     """Raise if `store` holds a build with other options, and say which."""
     fixed = list(_setting_differences(held.settings, wanted.settings))
+    if held.settings.reshaping != wanted.settings.reshaping:
+        fixed.append("its cameras, features or embodiment in the mixture differ")
     if held.edited_by != wanted.edited_by:
         fixed.append(f"its samples were edited by {held.edited_by or 'no function'}")
     updatable = list(_library_differences(held.libraries, wanted.libraries))
@@ -78,6 +85,7 @@ def _label_difference(held: Settings, wanted: Settings) -> str:
 def _by_option(settings: Settings) -> dict[str, Any]:
     values = structs.asdict(settings) | structs.asdict(settings.pictures)
     del values["pictures"]
+    del values["reshaping"]
     del values["skip_bad_episodes"]  # it changes no sample of a build that could be made without it
     del values["annotations"]  # an update can change them
     values["shuffle"] = not settings.shuffle

@@ -26,6 +26,7 @@ from robobake.transforms.source.frames import Frames
 from robobake.transforms.source.locate import Batch, Clues, LocatedEpisode, Search, rows_per_batch, search
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.picture_checks import check_pictures
+from robobake.transforms.source.reshaping import reshape_frames
 from robobake.transforms.source.rows import read_episodes
 
 _FRAME_FIELDS_BYTES = 64  # about what a frame's own fields add to its conversation's JSON
@@ -93,12 +94,12 @@ def render_episode(
         return [frames]
     episode = located.episode
     source_counts = Counts()
-    sources = check_pictures(job.dataset, job.settings, located, frames, source_counts, open_files)
+    sources = check_pictures(job.dataset.stored, job.settings, located, frames, source_counts, open_files)
     problems = sources if isinstance(sources, list) else []
     has_stored_rows = any(frames.persistent) or any(frames.events)
     try:
-        annotated = annotate(job.dataset, episode, frames, source_counts, open_files)
-        frames = annotated.frames
+        annotated = annotate(job.dataset.stored, episode, frames, source_counts, open_files)
+        frames = reshape_frames(job.dataset, episode.index, annotated.frames, source_counts)
         tasks = annotated.tasks
         samples = render_conversations(job.dataset, job.recipe, job.settings, episode.index, frames, tasks)
         if job.edit:

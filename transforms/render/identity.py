@@ -97,7 +97,7 @@ def recognise(job: Job, summary: EpisodeSummary, episode: RenderedEpisode, open_
     if not job.out or not job.dataset.cameras or not summary.samples:
         return structs.replace(summary, pictures=0)
     memory = open_files.on(_MEMORY).get(job.out.run, lambda: _recall(job))
-    stamp = episode.pictures.stamp(job.dataset.cameras)
+    stamp = episode.pictures.stamp(job.dataset)
     untouched = [place for place, build in memory.builds.items() if build.stamps.get(summary.index) == stamp]
     namesakes = [Namesake(place, summary.index, is_same_source=True) for place in untouched]
     notes = memory.damage.get(summary.index, [])

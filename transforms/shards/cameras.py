@@ -61,6 +61,7 @@ class CameraPictures:
         dataset = self._job.dataset
         episode = self._episode
         encoder = PictureEncoder(dataset.features[self._name], self._job.settings.pictures)
+        last: Picture | None = None
         with open_camera(
             dataset, episode.pictures, self._name, episode.episode, episode.frame_index, self._open_files
         ) as camera:
@@ -70,15 +71,22 @@ class CameraPictures:
                 if location:
                     held[row] = (key, location)
                     continue
+                if last and last.key == key:  # an empty slot, or a camera that is slower than the rows
+                    self._pictures[row] = last
+                    continue
                 source = camera.load()
                 data = encoder.from_stored(source) if isinstance(source, bytes) else encoder.from_video(source)
-                self._pictures[row] = Picture(data, key, hash63(data), is_reused=False)
+                last = Picture(data, key, hash63(data), is_reused=False)
+                self._pictures[row] = last
         return held
 
     def _locate(self, camera: Camera, key: int) -> PictureLocation | None:
         location = self._reusable.by_key.get(key)
+        stored_name = self._job.dataset.stored_camera(self._name)
+        if stored_name is None:
+            return location
         for version1 in self._reusable.version1:
             feature = self._job.dataset.features[self._name]
-            version1_key = version1.of_picture(feature, self._episode.pictures, self._name, camera)
+            version1_key = version1.of_picture(feature, self._episode.pictures, stored_name, camera)
             location = location or self._reusable.by_key.get(version1_key)
         return location

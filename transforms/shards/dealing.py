@@ -106,7 +106,7 @@ def _deal(
     shares = _share_out(shards, [_count_samples(group) for group in groups]) if shards else None
     for position, group in enumerate(groups):
         sound = _sound(group)
-        count = shares[position] if shares else _default_shard_count(sound, sample_size)
+        count = shares[position] if shares else _default_shard_count(sound, settings, sample_size)
         if sound:
             yield _Group(first_number + position, sound, min(count, _count_samples(sound)))
 
@@ -141,9 +141,11 @@ def _shards_by_size(episodes: list[EpisodeSummary], sample_size: SampleSize) -> 
     return math.ceil(estimate_bytes(episodes, sample_size) / SHARD_BYTES)
 
 
-def _default_shard_count(episodes: list[EpisodeSummary], sample_size: SampleSize) -> int:
+def _default_shard_count(episodes: list[EpisodeSummary], settings: Settings, sample_size: SampleSize) -> int:
     """A multiple of 8, so that ranks divide the shards evenly, unless that would leave them nearly empty."""
     by_size = _shards_by_size(episodes, sample_size)
+    if settings.reshaping:  # a mixture's ranks share the shards of many datasets
+        return by_size
     rounded = math.ceil(by_size / _USUAL_RANKS) * _USUAL_RANKS
     return rounded if _count_samples(episodes) >= _FEWEST_SAMPLES_IN_A_SHARD * rounded else by_size
 

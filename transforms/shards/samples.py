@@ -18,6 +18,7 @@ from robobake.transforms.output.encoded import Bodies, sample_dtype
 from robobake.transforms.output.held_pictures import ReusablePictures
 from robobake.transforms.render.episode import RenderedEpisode
 from robobake.transforms.shards.cameras import CameraPictures, Picture
+from robobake.transforms.source import Dataset
 from robobake.transforms.source.columns import Integers
 from robobake.transforms.source.open_files import OpenFiles
 
@@ -52,7 +53,7 @@ def make_samples(
     columns: list[Sequence[Any]] = []
     for member in job.members:
         if member.kind == "json":
-            columns.append(_json_files(episode, samples))
+            columns.append(_json_files(episode, samples, _mixture_fields(job.dataset)))
         elif member.is_picture:
             shown = episode.rows_at(rows, [member.offset or 0])[:, 0]
             columns.append(_picture_files(by_camera[member.feature], shown, next(picture_records)))
@@ -82,12 +83,29 @@ def _picture_files(by_row: dict[int, Picture], rows: Integers, records: Records)
     return [picture.data for picture in pictures]
 
 
-def _json_files(episode: RenderedEpisode, samples: Integers) -> list[bytes]:
+def _mixture_fields(dataset: Dataset) -> bytes:
+    """The last of `SampleJson`'s fields, which all the samples of a mixture's dataset share, after a comma."""
+    reshaping = dataset.reshaping
+    if reshaping is None:
+        return b""
+    fields = {
+        "dataset": reshaping.dataset,
+        "embodiment": reshaping.embodiment,
+        "fps": dataset.info.fps,
+        "missing_cameras": list(reshaping.empty_slots),
+        "widths": reshaping.widths,
+    }
+    return b"," + msgspec.json.encode(fields)[1:-1]
+
+
+def _json_files(episode: RenderedEpisode, samples: Integers, mixture_fields: bytes) -> list[bytes]:
     rows = episode.rows[samples]
     endings = msgspec.json.encode(episode.timestamp[rows].tolist())[1:-1].split(b",")
     if episode.texts:
         texts = ({name: column[row] for name, column in episode.texts.items()} for row in rows.tolist())
         endings = [b'%b,"features":%b' % (time, msgspec.json.encode(text)) for time, text in zip(endings, texts)]
+    if mixture_fields:
+        endings = [ending + mixture_fields for ending in endings]
     conversations = map(episode.conversations.__getitem__, episode.conversation[samples].tolist())
     fields = zip(conversations, episode.index[rows].tolist(), episode.frame_index[rows].tolist(), endings)
     return list(map(_FRAME_FIELDS.__mod__, fields))

@@ -5,12 +5,15 @@ longer file, and under another episode number.
 """
 
 import contextlib
+import functools
+import io
 from collections.abc import Iterator
 from typing import Protocol
 
 import av
 import msgspec
 from msgspec import Struct
+from PIL import Image
 
 from robobake.schemas.dataset import Clip, Feature, File
 from robobake.schemas.errors import EpisodeError, RobobakeError
@@ -42,12 +45,15 @@ class PictureSources(Struct, frozen=True):
         videos = {clip.file for clip in self.clips.values() if clip.file}
         return videos | {row_group.file for row_group in self.row_groups}
 
-    def stamp(self, cameras: dict[str, Feature]) -> int:
+    def stamp(self, dataset: Dataset) -> int:
         """A hash of the files' sizes and times, and of the places in them. While it holds, so do the keys."""
         videos = [clip.file for clip in self.clips.values()]
         row_groups = [(row_group.file, row_group.number) for row_group in self.row_groups]
-        depths = {name: depth_details(camera) for name, camera in cameras.items()}
-        return hash63(pack([depths, videos, self.video_times, row_groups, self.row_group, self.row_in_group]))
+        cameras = [(dataset.stored_camera(name), depth_details(camera)) for name, camera in dataset.cameras.items()]
+        empty_slots = dataset.reshaping and dataset.reshaping.empty_slots
+        return hash63(
+            pack([cameras, empty_slots, videos, self.video_times, row_groups, self.row_group, self.row_in_group])
+        )
 
 
 class Camera(Protocol):
@@ -75,6 +81,12 @@ def open_camera(
     """An episode's error that is raised meanwhile gains the episode, the frame and the camera."""
     feature = dataset.features[name]
     seed = hash63(msgspec.json.encode(depth_details(feature)))
+    stored_name = dataset.stored_camera(name)
+    if stored_name is None:
+        yield _BlackCamera(feature)
+        return
+    name = stored_name
+    dataset = dataset.stored
     camera: Camera | None = None
     try:
         if name in sources.clips:
@@ -126,6 +138,30 @@ class _VideoCamera:
                 f"{self._times[self.row]:.3f} s. A camera's pictures must have one size: give --size {width}x{height}.",
                 SEVERAL_SIZES,
             )
+
+
+class _BlackCamera:
+    """Stands in a mixture's empty slot."""
+
+    def __init__(self, slot: Feature) -> None:
+        self.row = 0
+        self.is_turned = False
+        self._data = _black_png(slot.size, slot.is_depth)
+        self._key = hash63(self._data)
+
+    def find(self, row: int) -> int:
+        self.row = row
+        return self._key
+
+    def load(self) -> bytes:
+        return self._data
+
+
+@functools.lru_cache(maxsize=8)
+def _black_png(size: tuple[int, int], is_depth: bool) -> bytes:
+    buffer = io.BytesIO()
+    Image.new("I;16" if is_depth else "RGB", size).save(buffer, "PNG")
+    return buffer.getvalue()
 
 
 class _StoredCamera:

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from robobake.schemas.dataset import Episode, Feature, File, Info, Statistics
 from robobake.schemas.hashing import digest
+from robobake.schemas.reshaping import Reshaping
 from robobake.schemas.settings import Settings
 from robobake.storage import Store
 from robobake.transforms.source.stated_statistics import ValueRange
@@ -26,13 +27,23 @@ class Dataset(Struct, frozen=True):
     absent_cameras: frozenset[str]  # chosen, but without a single video file
     notes: tuple[str, ...] = ()  # what opening it showed that the user should know
     readers: tuple["Reader", ...] = ()  # of annotations outside the language columns, in the order of precedence
+    ranges: dict[str, ValueRange] = {}  # by feature, as its statistics state them
+    reshaping: Reshaping | None = None  # in a mixture, how `features` are made from those of `as_stored`
+    as_stored: "Dataset | None" = None
+
+    @property
+    def stored(self) -> "Dataset":
+        """The dataset with the cameras and columns that its files have."""
+        return self.as_stored or self
+
+    def stored_camera(self, name: str) -> str | None:
+        """What the files call one of `cameras`. None for a mixture's empty slot."""
+        return self.reshaping.cameras.get(name) if self.reshaping else name
 
     @property
     def marks(self) -> list[str]:
         """The names that `Frames.marks` may have. An episode without values for one lacks it."""
         return list(dict.fromkeys(name for reader in self.readers for name in reader.marks))
-
-    ranges: dict[str, ValueRange] = {}  # by feature, as its statistics state them
 
     @property
     def cameras(self) -> dict[str, Feature]:

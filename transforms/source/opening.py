@@ -19,6 +19,7 @@ from robobake.transforms.source.hub_ids import refuse_bare_hub_id
 from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
 from robobake.transforms.source.metadata import Metadata
 from robobake.transforms.source.path_templates import Layout
+from robobake.transforms.source.reshaping import reshape_source, stored_settings
 from robobake.transforms.source.selection import assign_splits, choose_cameras, choose_episodes, resolve_settings
 from robobake.transforms.source.stated_statistics import check_statistics
 
@@ -57,6 +58,10 @@ class SourceAddress(Struct, frozen=True):
 
 def read_source(store: Store, settings: Settings) -> Source:
     """`open_source`, for a store that is open already."""
+    return reshape_source(_read_as_stored(store, stored_settings(settings)), settings)
+
+
+def _read_as_stored(store: Store, settings: Settings) -> Source:
     metadata = Metadata(store, episode_keys(settings))
     info = metadata.info()
     layout = Layout(info)
@@ -86,7 +91,8 @@ def read_source(store: Store, settings: Settings) -> Source:
     features = _chosen_features(info, settings)
 
     subtasks = metadata.subtasks()
-    stated = check_statistics(metadata.statistics(), info, features)
+    with_stated = {name: feature for name, feature in features.items() if feature.is_camera or not settings.reshaping}
+    stated = check_statistics(metadata.statistics(), info, with_stated)
     unitless = [name for name, feature in features.items() if has_statistics_in_no_unit(feature)]
     dataset = Dataset(
         store=store,

@@ -40,6 +40,7 @@ def read_episodes(
     dataset: Dataset, episodes: Iterable[LocatedEpisode], open_files: OpenFiles
 ) -> Iterator[tuple[LocatedEpisode, Frames | Problem]]:
     """Read each row group once. Only episodes that are not yet whole are held, however large a row group is."""
+    dataset = dataset.stored
     unfinished: dict[int, _Reading] = {}
     wanted: dict[tuple[File, int], dict[int, int]] = defaultdict(dict)  # each episode, and the row group's place in it
     for located in episodes:

@@ -38,6 +38,7 @@ class Result(Struct, frozen=True):
     manifest: Manifest | None  # None when the runner was asked only to build the job's graph
     counters: dict[str, int]  # of the Beam job, which in a mixture made other builds too
     was_complete: bool = False  # no file that a reader uses had to be written
+    has_new_samples: bool = False
     changes: Changes | None = None  # what an update found
 
 
@@ -139,8 +140,9 @@ def _run_pass(runner: Runner, started: Mapping[str, _Started], outcomes: Outcome
 
 def _result(build: _Started, counters: Counter[str]) -> Result:
     manifest = read_finished_manifest(build.job.folder.store)
-    was_complete = manifest.fingerprint == build.earlier_fingerprint and not counters["files_published"]
-    return Result(manifest, dict(counters), was_complete)
+    has_new_samples = manifest.fingerprint != build.earlier_fingerprint
+    was_complete = not has_new_samples and not counters["files_published"]
+    return Result(manifest, dict(counters), was_complete, has_new_samples)
 
 
 def _source_to_go_on_with(source: Source, error: RobobakeError) -> Source | None:

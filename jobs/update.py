@@ -46,6 +46,10 @@ def update(
     runner.check_reach(OUT=out, DATASET=dataset)
     with locked(store):
         earlier = _open_earlier(store)
+        if earlier.manifest.settings.reshaping:
+            raise RobobakeError(
+                f"{store} is one dataset of a mixture. Update the folder above it, from the mixture file."
+            )
         if earlier.manifest.edited_by and edit is None:
             raise RobobakeError(
                 f"The samples in {store} went through the function {earlier.manifest.edited_by}. "

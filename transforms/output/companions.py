@@ -32,7 +32,7 @@ def companions_to_write(store: Store, manifest: Manifest, existing: ExistingBuil
     for path, data in companion_files(manifest).items():
         held = store.read_if_present(path)
         was_generated = held is not None and existing is not None and _was_generated(path, held, existing)
-        if held is not None and not was_generated and _is_edited(path, held, data, earlier.get(path, data)):
+        if held is not None and not was_generated and is_edited(path, held, data, earlier.get(path, data)):
             data = with_new_header(held, existing.manifest, manifest) if path == CARD and existing else held
         if data != held:
             wanted[path] = data
@@ -44,7 +44,7 @@ def broken_companions(store: Store, manifest: Manifest) -> list[str]:
     broken = []
     for path, data in companion_files(manifest).items():
         held = store.read_if_present(path)
-        if held is None or (held != data and not _is_edited(path, held, data)):
+        if held is None or (held != data and not is_edited(path, held, data)):
             broken.append(path)
     return broken
 
@@ -55,7 +55,7 @@ def has_edited_card(store: Store, manifest: Manifest) -> bool:
     state = read_state(store)
     if held is None or state is None or checksum_of(held) == state.card_checksum:
         return False
-    return _is_edited(CARD, held, card_text(manifest).encode())
+    return is_edited(CARD, held, card_text(manifest).encode())
 
 
 def wids_path(split: str) -> str:
@@ -74,7 +74,7 @@ def _was_generated(path: str, held: bytes, existing: ExistingBuild) -> bool:
     return path == CARD and existing.state is not None and checksum_of(held) == existing.state.card_checksum
 
 
-def _is_edited(path: str, held: bytes, *generated: bytes) -> bool:
+def is_edited(path: str, held: bytes, *generated: bytes) -> bool:
     """As against damaged: a crash leaves a file empty, cut off in mid-line, or with zeros in it."""
     is_cut_off = not held.endswith(b"\n") and any(data.startswith(held) for data in generated)
     has_zeros = b"\0" in held and not held.startswith(_UTF16_MARKS)

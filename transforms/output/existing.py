@@ -72,10 +72,13 @@ def refuse_foreign_folder(store: Store) -> None:
     """Raise unless a folder without a readable build is empty but for dot files, or shows that robobake wrote it."""
     if store.list(STAGING) or store.stat(STATE) or store.list(CATALOGUE):
         return
-    paths = sorted(store.list())
-    if any(path.startswith(f"{PARTS}/") and path.endswith(".columns.npy") for path in paths):
-        return
-    for path in paths:
+    if not any(path.endswith(".columns.npy") for path in store.list(PARTS)):
+        refuse_foreign_files(store)
+
+
+def refuse_foreign_files(store: Store) -> None:
+    """Raise unless a folder is empty but for dot files."""
+    for path in sorted(store.list()):
         if not path.startswith(".") and not path.endswith(".DS_Store"):
             raise RobobakeError(
                 f"{store} holds files that robobake did not write, such as {path}. Choose a new or empty folder."

@@ -10,7 +10,7 @@ import msgspec
 from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
 from robobake.storage import Store
-from robobake.transforms.source.blame import refuse_lfs_pointer
+from robobake.transforms.source.blame import check_unchanged, refuse_lfs_pointer
 from robobake.transforms.source.parquet import open_parquet, reading
 
 T = TypeVar("T")
@@ -29,8 +29,15 @@ def typed(value: object, shape: type[T], place: str) -> T:
         raise RobobakeError(f"{place}: {error}. Correct that entry.", "metadata") from None
 
 
+def read_again(store: Store, file: File) -> bytes:
+    """On a worker, a whole text file that `MetaFiles.use` noted when the dataset was opened."""
+    content = store.read_if_present(file.path)
+    check_unchanged(store, [file])
+    return (content or b"").removeprefix(codecs.BOM_UTF8)
+
+
 class MetaFiles:
-    """The files under `meta/`, or another folder. `used` notes each one that is read, since a build depends on those alone."""
+    """The files under `meta/`, or another folder. `used` notes those that are read: a build depends on no other."""
 
     def __init__(self, store: Store, folder: str = META_FOLDER, listing: dict[str, File] | None = None) -> None:
         self.store = store

@@ -13,6 +13,7 @@ from robobake.transforms.source.annotations.label_reader import Labels
 from robobake.transforms.source.annotations.reader import Found
 from robobake.transforms.source.annotations.spans import KNOWN_STYLES
 from robobake.transforms.source.annotations.text_columns import TextColumns
+from robobake.transforms.source.annotations.unread import unread_notes
 from robobake.transforms.source.dataset import Dataset, Source
 from robobake.transforms.source.metadata import Metadata
 
@@ -28,6 +29,7 @@ def with_annotations(source: Source, metadata: Metadata) -> Source:
     found = list(_asked_for(source, evidence))
     if source.settings.imports:
         found += _known_forms(evidence)
+        evidence.notes += unread_notes(source.dataset, evidence, [one.reader for one in found])
     readers = tuple(one.reader for one in found)
     notes = (*source.dataset.notes, *evidence.notes)
     with_entries = [one for one in found if one.entries]

@@ -44,7 +44,7 @@ def annotate(
         except EpisodeError as error:
             if not isinstance(reader, Form):
                 raise EpisodeError(f"Episode {episode.index}: {error}. Correct the dataset.", error.kind) from None
-            words = f"of the episodes had {reader.name} annotations that were not read: {error}."
+            words = f"of the episodes had {reader.name} annotations that were not read: {error.message.rstrip('.')}."
             counts.remark(words, episode.index)
     annotated = merge.result()
     if SUCCESS in annotated.frames.marks:
@@ -92,9 +92,9 @@ class _Merge:
                 self._task_spans.append(span)
                 self._tally[span.origin or reader.name, TASK] += bool(span.text)
         for name, values in annotations.marks.items():
-            if name not in self._marks:
-                self._marks[name] = values
-                self._tally[reader.name, f"{name} value"] += int(np.count_nonzero(values == values))
+            # Where two forms judge a frame, it has succeeded only if both say so.
+            self._marks[name] = np.fmin(self._marks[name], values) if name in self._marks else values
+            self._tally[reader.name, f"{name} value"] += len(values) - int(np.count_nonzero(np.isnan(values)))
 
     def result(self) -> AnnotatedEpisode:
         frames = self._frames

@@ -20,6 +20,7 @@ from robobake.schemas.settings import PART_SAMPLES, Pictures, Settings
 WRITING_COMMANDS = ("build", "update")  # these take Beam's options, and can be resumed
 
 _DATASET_HELP = "a LeRobot dataset: a folder, or an s3://, gs:// or hf://datasets/ORG/NAME address"
+_MIXTURE_HELP = f"{_DATASET_HELP}; or a mixture file"
 _RECIPE_HELP = "a YAML file, or a bundled recipe's name (`robobake recipe` lists them)"
 _LABELS_HELP = "labels to lay over the dataset, as CSV, TSV, JSON Lines or parquet; repeatable"
 
@@ -103,7 +104,7 @@ def _define_demo(parser: argparse.ArgumentParser) -> None:
 
 
 def _define_check(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", help=_DATASET_HELP)
+    parser.add_argument("dataset", help=_MIXTURE_HELP)
     parser.add_argument("--recipe", help=_RECIPE_HELP)
     parser.add_argument("--deep", action="store_true", help="also decode every picture")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
@@ -113,7 +114,7 @@ def _define_check(parser: argparse.ArgumentParser) -> None:
 
 
 def _define_preview(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", help=f"a finished build, or {_DATASET_HELP}")
+    parser.add_argument("dataset", help=f"a finished build, or {_MIXTURE_HELP}")
     parser.add_argument("--recipe", help=f"for a dataset: {_RECIPE_HELP}")
     parser.add_argument("--output", metavar="PAGE.html", help="write a page instead of printing samples")
     _add_settings(parser)
@@ -123,7 +124,7 @@ def _define_preview(parser: argparse.ArgumentParser) -> None:
 
 def _define_build(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Beam's options, such as --runner, may follow."
-    parser.add_argument("dataset", help=_DATASET_HELP)
+    parser.add_argument("dataset", help=_MIXTURE_HELP)
     parser.add_argument("out", help="a new or empty folder, or an s3:// or gs:// address")
     parser.add_argument("--recipe", help=f"{_RECIPE_HELP}; without one, each sample holds its task")
     parser.add_argument("--overwrite", action="store_true", help="replace a different build in OUT")
@@ -136,7 +137,7 @@ def _define_build(parser: argparse.ArgumentParser) -> None:
 
 def _define_update(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The build keeps its settings. Beam's options, such as --runner, may follow."
-    parser.add_argument("dataset", help=_DATASET_HELP)
+    parser.add_argument("dataset", help=_MIXTURE_HELP)
     parser.add_argument("out", help="a build of that dataset")
     parser.add_argument("--recipe", help=f"in place of the build's own: {_RECIPE_HELP}")
     parser.add_argument(

@@ -23,6 +23,11 @@ _COMMAND_MODULES = {
     "update": "robobake.jobs.update",
     "verify": "robobake.jobs.verify",
 }
+# Those that take the place of some of them when DATASET is a mixture file.
+_MIXTURE_MODULES = {
+    "build": "robobake.jobs.mixtures.build",
+    "update": "robobake.jobs.mixtures.build",
+}
 _FAILED = 1
 _INTERRUPTED = 128 + signal.SIGINT.value  # as a shell reports it
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
@@ -67,11 +72,20 @@ def run() -> NoReturn:
 def _run_command(arguments: argparse.Namespace) -> int:
     if hasattr(arguments, "workers"):
         importlib.import_module("robobake.jobs.runners.pool").warm_up()
-    module = importlib.import_module(_COMMAND_MODULES[arguments.command])
+    module = importlib.import_module(_module_for(arguments))
     if not gc.isenabled():  # `run` paused it for the imports, which are now done
         gc.freeze()
         gc.enable()
     return int(module.command(arguments))
+
+
+def _module_for(arguments: argparse.Namespace) -> str:
+    if arguments.command in _MIXTURE_MODULES:
+        from robobake.jobs.mixtures.file import is_mixture_file
+
+        if is_mixture_file(arguments.dataset):
+            return _MIXTURE_MODULES[arguments.command]
+    return _COMMAND_MODULES[arguments.command]
 
 
 def _discard_output() -> None:

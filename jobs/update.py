@@ -47,9 +47,8 @@ def update(
     with locked(store):
         earlier = _open_earlier(store)
         if earlier.manifest.settings.reshaping:
-            raise RobobakeError(
-                f"{store} is one dataset of a mixture. Update the folder above it, from the mixture file."
-            )
+            way_out = "Update the folder above it, from the mixture file."
+            raise RobobakeError(f"{store} is one dataset of a mixture. {way_out}")
         if earlier.manifest.edited_by and edit is None:
             raise RobobakeError(
                 f"The samples in {store} went through the function {earlier.manifest.edited_by}. "

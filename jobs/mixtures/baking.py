@@ -117,7 +117,7 @@ def _build_to_reuse(old: Store, name: str) -> Store | None:
 
 
 def _restore(out: Store, earlier: MixtureManifest | None) -> None:
-    """Datasets that were updated have withdrawn the manifest. If the earlier ones still go together, list them again."""
+    """Updating a dataset withdraws the manifest. If the earlier datasets still go together, list them again."""
     if earlier is None or out.stat(MANIFEST):
         return
     with contextlib.suppress(RobobakeError):

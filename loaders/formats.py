@@ -1,7 +1,7 @@
 """The forms in which a trainer can get a sample."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -12,6 +12,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from PIL import Image
 
+from robobake.loaders.normalization import Scaling
 from robobake.loaders.tensors import decode_planes, stack
 from robobake.schemas.dataset import matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
@@ -35,11 +36,21 @@ class _ArrayLayout(Struct, frozen=True):
     shape: tuple[int, ...]
 
 
-class Format:
-    """`raw`: each member decoded, under its suffix."""
+_layouts: dict[bytes, _ArrayLayout] = {}  # by `.npy` header
 
-    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None) -> None:
-        self.manifest = manifest
+
+class _CameraLayout(Struct, frozen=True):
+    shape: tuple[int, ...]
+    is_depth: bool
+    is_like_video: bool  # LeRobot gives video and stored pictures in different forms
+    has_window: bool
+
+
+class Format:
+    """`raw`: each member decoded, under its suffix. A format keeps only what it needs of the manifest."""
+
+    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling]) -> None:
+        self._scalings = scalings  # by feature, for those that are normalised
         built_cameras = manifest.settings.cameras or ()
         if cameras is None:
             self.cameras = list(built_cameras)
@@ -47,7 +58,6 @@ class Format:
             self.cameras = [_full_camera_key(name, built_cameras) for name in cameras]
         unwanted = set(built_cameras) - set(self.cameras)
         self.members = [member for member in manifest.members if member.feature not in unwanted]
-        self._layouts: dict[bytes, _ArrayLayout] = {}  # by `.npy` header
 
     def __call__(self, sample: Sample) -> Sample:
         """Decode a sample as `BuildReader.samples` gives it."""
@@ -69,21 +79,24 @@ class Format:
         if member.kind == "json":
             return msgspec.json.decode(data)
         if not member.is_picture:
-            return self._decode_array(data)
+            return self._decode_array(member, data)
         if member.suffix.endswith(".jpg"):
             return simplejpeg.decode_jpeg(data)
         return np.array(Image.open(io.BytesIO(data), formats=["PNG"]))
 
-    def _decode_array(self, data: memoryview) -> NDArray[Any]:
+    def _decode_array(self, member: Member, data: memoryview) -> NDArray[Any]:
         # Parsing a header takes fifty times as long as copying a joint vector, and every sample has the same few.
         values_start = _NPY_HEADER_LENGTH.stop + int.from_bytes(data[_NPY_HEADER_LENGTH], "little")
         header = bytes(data[:values_start])
-        layout = self._layouts.get(header)
+        layout = _layouts.get(header)
         if layout is None:
             array = np.load(io.BytesIO(data))
             layout = _ArrayLayout(array.dtype, array.shape)
-            self._layouts[header] = layout
-        return np.frombuffer(data, layout.dtype, offset=values_start).reshape(layout.shape).copy()
+            _layouts[header] = layout
+        values = np.frombuffer(data, layout.dtype, offset=values_start).reshape(layout.shape)
+        if member.kind == "array" and member.feature in self._scalings:
+            return self._scalings[member.feature].normalize(values)
+        return values.copy()
 
 
 def _full_camera_key(name: str, built_cameras: Sequence[str]) -> str:
@@ -96,8 +109,10 @@ def _full_camera_key(name: str, built_cameras: Sequence[str]) -> str:
 class LeRobotFormat(Format):
     """An item of `LeRobotDataset(return_uint8=True)` after LeRobot's rendering step."""
 
-    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None) -> None:
-        super().__init__(manifest, cameras)
+    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling]) -> None:
+        super().__init__(manifest, cameras, scalings)
+        self._shapes = {name: feature.shape for name, feature in manifest.features.items()}
+        self._camera_layouts = {camera: _camera_layout(manifest, camera) for camera in self.cameras}
         self._arrays = [member for member in self.members if member.kind in ("array", "padding")]
         self._pictures_by_camera: dict[str, list[Member]] = {camera: [] for camera in self.cameras}
         for member in self.members:
@@ -121,25 +136,37 @@ class LeRobotFormat(Format):
         item["message_streams"] = fields.message_streams
         item["target_message_indices"] = fields.target_message_indices
         item.update(fields.features or {})
+        if fields.dataset is not None:
+            item.update(_origin(fields))
+            item.update(self._masks(fields))
         return item
+
+    def _masks(self, fields: SampleJson) -> Sample:
+        """The two have opposite senses, because the policies that read them do."""
+        masks = {}
+        for camera in self.cameras:
+            masks[f"{camera}_padding_mask"] = np.array(camera not in (fields.missing_cameras or ()))
+        for feature, width in (fields.widths or {}).items():
+            masks[f"{feature}_dim_is_pad"] = np.arange(self._shapes[feature][-1]) >= width
+        return {key: torch.from_numpy(mask) for key, mask in masks.items()}
 
     def _array_tensors(self, sample: Sample) -> Sample:
         tensors: Sample = {}
         for member in self._arrays:
-            array = self._decode_array(sample[member.suffix])
+            array = self._decode_array(member, sample[member.suffix])
             if member.kind == "padding":
                 tensors[f"{member.feature}_is_pad"] = torch.from_numpy(array)
                 continue
             array = array.astype(_LEROBOT_DTYPES.get(array.dtype.kind, np.int64), copy=False)
-            is_scalar = self.manifest.features[member.feature].shape == (1,)
+            is_scalar = self._shapes[member.feature] == (1,)
             tensors[member.feature] = torch.from_numpy(array[..., 0] if is_scalar else array)
         return tensors
 
     def _camera_tensor(self, camera: str, members: list[Member], sample: Sample) -> torch.Tensor:
         """A camera's picture with its channels first, or its window of them."""
-        feature = self.manifest.features[camera]
-        height, width, channels = feature.shape
-        dtype = np.float32 if feature.is_depth else np.uint8
+        layout = self._camera_layouts[camera]
+        height, width, channels = layout.shape
+        dtype = np.float32 if layout.is_depth else np.uint8
         window: NDArray[Any] = np.empty((len(members), channels, height, width), dtype)
         for planes, member in zip(window, members):
             data = sample[member.suffix]
@@ -148,22 +175,40 @@ class LeRobotFormat(Format):
             else:
                 planes[:] = np.atleast_3d(self.decode(member, data)).transpose(2, 0, 1)
         tensor = torch.from_numpy(window)
-        if feature.dtype != "image":
+        if layout.is_like_video:
             return tensor.squeeze(0)
         # LeRobot scales pictures from the parquet, and keeps a window of one.
-        if not feature.is_depth:
+        if not layout.is_depth:
             tensor = tensor / _MAX_BRIGHTNESS
-        return tensor if camera in self.manifest.settings.windows else tensor[0]
+        return tensor if layout.has_window else tensor[0]
+
+
+def _camera_layout(manifest: Manifest, camera: str) -> _CameraLayout:
+    feature = manifest.features[camera]
+    # A mixture's batch holds cameras that were stored either way, and they must stack.
+    is_like_video = feature.dtype != "image" or manifest.settings.reshaping is not None
+    return _CameraLayout(feature.shape, feature.is_depth, is_like_video, camera in manifest.settings.windows)
+
+
+def _origin(fields: SampleJson) -> Sample:
+    """Empty outside a mixture."""
+    return {} if fields.dataset is None else {"dataset": fields.dataset, "embodiment": fields.embodiment}
 
 
 class ChatFormat(Format):
     """`messages`, `images` and `tools`, with as many image placeholders as images."""
 
-    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None) -> None:
-        super().__init__(manifest, cameras)
+    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling]) -> None:
+        super().__init__(manifest, cameras, scalings)
+        self._tools = manifest.tools
         self._picture_by_camera = nearest_pictures(manifest.members)
-        if cameras is None:  # depth is shown only to those who ask for it
+        if cameras is None:  # depth, and the black picture of an empty slot, are shown only to those who ask for them
             self.cameras = [camera for camera in self.cameras if self._picture_by_camera[camera].kind == "picture"]
+        reshaping = manifest.settings.reshaping
+        for slot in reshaping.empty_slots if reshaping else ():
+            if cameras is None or slot not in self.cameras:
+                self._picture_by_camera.pop(slot, None)
+        self.cameras = [camera for camera in self.cameras if camera in self._picture_by_camera]
 
     def __call__(self, sample: Sample) -> Sample:
         """A conversation with the pictures that its image blocks name or, if it has none, those of every camera."""
@@ -177,13 +222,14 @@ class ChatFormat(Format):
         return {
             "messages": fields.messages,
             "images": [self._image(self._picture_by_camera[camera], sample) for camera in shown_cameras],
-            "tools": self.manifest.tools,
+            "tools": self._tools,
             "message_streams": fields.message_streams,
             "target_message_indices": fields.target_message_indices,
             "branch": fields.branch,
             "index": fields.index,
             "episode_index": fields.episode_index,
             "frame_index": fields.frame_index,
+            **_origin(fields),
         }
 
     def collate(self, samples: list[Sample]) -> list[Sample]:

@@ -1,36 +1,50 @@
 """Which samples each rank and worker reads in an epoch, and in what order: a pure function of the seed and epoch.
 
-The shards are cut into runs of consecutive samples, and the runs are shuffled. Each rank takes an equal stretch of
-that sequence and each of its workers a lane of it, so the number of shards does not matter. A worker reads a few runs
-at a time and shuffles their samples together.
+Each dataset is an endless stream of passes. For a pass, its shards are cut into runs of consecutive samples, and the
+runs are shuffled. An epoch is a number of draws, which the weights deal out to the streams. A single build is one
+stream, with a pass for each epoch.
+
+Each rank takes an equal stretch of the draws and each of its workers a lane of it, so the number of shards does not
+matter. Lanes are read at the same time, so each has a portion of every pass, and all finish a pass together. A worker
+reads a few runs at a time and shuffles their samples together.
 """
 
+import heapq
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import accumulate, count, islice
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from robobake.loaders.runs import Runs
+from robobake.loaders.shares import apportion, halvings, portion
 from robobake.schemas.manifest import Shard
 
-# A run is long enough to be worth a request, and short enough that a small split still mixes well.
-_RUN_BYTES = 4 << 20
-_MAX_RUN_SAMPLES = 256
-_MIN_RUNS = 256
 _RUNS_AT_ONCE = 8
+_MIXED_RUNS_AT_ONCE = 32  # the most datasets that a batch can hold; it bounds memory however many there are
+_MIN_BUFFERS = 32  # in an epoch, so that a small split still mixes well
+_SEEDS_PER_DATASET = 1 << 64  # so that a dataset that is listed twice has two orders
+
+Lane = Sequence[range]  # of an epoch's draws: those that are read at the same time, narrowing to a worker's own
 
 
-class EpochSeed(NamedTuple):
-    """All that an epoch's order depends on, besides the shards."""
+class Stream(Struct, frozen=True):
+    """A dataset's split, and how often it is drawn."""
 
-    seed: int
-    epoch: int
+    shards: Sequence[Shard]
+    weight: int  # positive
+
+    @property
+    def samples(self) -> int:
+        """In one pass."""
+        return sum(shard.samples for shard in self.shards)
 
 
 class Run(Struct, frozen=True):
     """Consecutive samples of a shard, which one ranged read fetches."""
 
+    stream: int
     shard: int  # its number in the split
     first: int
     stop: int
@@ -43,15 +57,86 @@ class Buffer(Struct, frozen=True):
     order: list[int]  # of the runs' samples, taken together
 
 
-class _Runs(Struct, frozen=True):
-    """Many runs as columns, since an epoch can have millions."""
+class _DueRun(Struct, frozen=True):
+    """A run, with the span of its lane that it stands for. A lane goes from 0 to 1."""
 
-    shard: NDArray[np.int64]
-    first: NDArray[np.int64]
-    count: NDArray[np.int64]
+    run: Run
+    begin: float
+    end: float
 
-    def take(self, numbers: NDArray[np.int64]) -> "_Runs":
-        return _Runs(self.shard[numbers], self.first[numbers], self.count[numbers])
+
+class Order(Struct, frozen=True):
+    """All that the order depends on. Without a seed, each dataset's samples come as they are stored."""
+
+    streams: Sequence[Stream]
+    epoch_draws: int  # how far each epoch moves the streams on
+    seed: int | None
+
+    def buffers(self, epoch: int, lane: Lane, skip: int = 0) -> Iterator[Buffer]:
+        """A lane's samples, less the `skip` that were already taken."""
+        runs = self._merged_runs(epoch, lane)
+        for first_run in count(step=self._runs_at_once):
+            held = list(islice(runs, self._runs_at_once))
+            if not held:
+                return
+            samples = sum(due.run.stop - due.run.first for due in held)
+            if skip >= samples:
+                skip -= samples
+                continue
+            if self.seed is None:
+                order = np.argsort(np.concatenate([_sample_times(due) for due in held]), kind="stable")
+            else:
+                order = np.arange(samples)
+                np.random.default_rng([self.seed, epoch, lane[-1].start, first_run]).shuffle(order)
+            yield Buffer([due.run for due in held], order[skip:].tolist())
+            skip = 0
+
+    @property
+    def _runs_at_once(self) -> int:
+        return _RUNS_AT_ONCE if len(self.streams) == 1 else _MIXED_RUNS_AT_ONCE
+
+    def _merged_runs(self, epoch: int, lane: Lane) -> Iterator[_DueRun]:
+        """Every stream's runs, each spread evenly over the lane."""
+        weights = [stream.weight for stream in self.streams]
+        drawn_before = epoch * self.epoch_draws
+        starts = [apportion(drawn_before + draws.start, weights) for draws in lane]
+        stops = [apportion(drawn_before + draws.stop, weights) for draws in lane]
+        by_stream = []
+        for number in range(len(self.streams)):
+            stream_lane = [range(start[number], stop[number]) for start, stop in zip(starts, stops)]
+            by_stream.append(self._stream_runs(number, stream_lane))
+
+        # With a fixed point in each span, datasets of one size would always meet the same neighbours.
+        chance = None if self.seed is None else np.random.default_rng([self.seed, epoch, lane[-1].start, 1])
+
+        def turn(due: _DueRun) -> float:
+            return due.begin + (due.end - due.begin) * (chance.random() if chance else 0.5)
+
+        return heapq.merge(*by_stream, key=turn)
+
+    def _stream_runs(self, number: int, lane: Lane) -> Iterator[_DueRun]:
+        """A lane's runs of one stream. Here `lane` counts that stream's samples."""
+        wanted = len(lane[-1])
+        if not wanted:
+            return
+        samples = self.streams[number].samples
+        whole = lane[0]
+        given = 0
+        for pass_start in range(whole.start - whole.start % samples, whole.stop, samples):
+            piece = portion(range(max(pass_start, whole.start), min(pass_start + samples, whole.stop)), lane)
+            if not piece:
+                continue
+            runs = self._pass(number, pass_start // samples).between(piece.start - pass_start, piece.stop - pass_start)
+            for shard, first, length in runs.rows():
+                yield _DueRun(Run(number, shard, first, first + length), given / wanted, (given + length) / wanted)
+                given += length
+
+    def _pass(self, number: int, passes_before: int) -> Runs:
+        longest = self.epoch_draws // (_MIN_BUFFERS * self._runs_at_once)
+        runs = Runs.cut(self.streams[number].shards, longest)
+        if self.seed is None:
+            return runs
+        return runs.shuffled([self.seed + number * _SEEDS_PER_DATASET, passes_before])
 
 
 def lane_sizes(samples: int, lanes: int, batch_size: int) -> list[int]:
@@ -63,57 +148,13 @@ def lane_sizes(samples: int, lanes: int, batch_size: int) -> list[int]:
     return sizes
 
 
-def buffers(shards: Sequence[Shard], seed: EpochSeed | None, start: int, stop: int, skip: int) -> Iterator[Buffer]:
-    """The lane from `start` to `stop` of an epoch's sequence, less the `skip` samples that were already taken.
-
-    Without a seed, the samples come in the order in which they are stored.
-    """
-    if start >= stop:
-        return
-    runs = _cut_into_runs(shards)
-    if seed:
-        runs = runs.take(np.random.default_rng(seed).permutation(len(runs.first)))
-    lane = _between(runs, start, stop)
-
-    for first_run in range(0, len(lane.first), _RUNS_AT_ONCE):
-        held = slice(first_run, first_run + _RUNS_AT_ONCE)
-        samples = int(lane.count[held].sum())
-        if skip >= samples:
-            skip -= samples
-            continue
-        order = np.arange(samples)
-        if seed:
-            np.random.default_rng([*seed, start, first_run]).shuffle(order)
-        columns = zip(lane.shard[held].tolist(), lane.first[held].tolist(), lane.count[held].tolist())
-        yield Buffer([Run(shard, first, first + count) for shard, first, count in columns], order[skip:].tolist())
-        skip = 0
+def find_lane(rank: int, world_size: int, sizes: Sequence[int], number: int) -> Lane:
+    """One of a rank's lanes, which have these `sizes`."""
+    per_rank = sum(sizes)
+    rank_edges = range(0, (world_size + 1) * per_rank, per_rank)
+    lane_edges = list(accumulate(sizes, initial=rank_edges[rank]))
+    return halvings(rank_edges, rank) + halvings(lane_edges, number)[1:]
 
 
-def _cut_into_runs(shards: Sequence[Shard]) -> _Runs:
-    """Runs of one length in stored order, but for the last of each shard, which may be shorter."""
-    length = _run_length(shards)
-    firsts_by_shard = [np.arange(0, shard.samples, length) for shard in shards]
-    runs_per_shard = [len(firsts) for firsts in firsts_by_shard]
-    shard_numbers = np.repeat(np.arange(len(shards)), runs_per_shard)
-    firsts = np.concatenate(firsts_by_shard)
-    shard_samples = np.array([shard.samples for shard in shards])
-    counts = np.minimum(length, shard_samples[shard_numbers] - firsts)
-    return _Runs(shard_numbers, firsts, counts)
-
-
-def _run_length(shards: Sequence[Shard]) -> int:
-    total_samples = sum(shard.samples for shard in shards)
-    total_bytes = sum(shard.size for shard in shards)
-    samples_that_fit = _RUN_BYTES * total_samples // total_bytes
-    return max(1, min(samples_that_fit, total_samples // _MIN_RUNS, _MAX_RUN_SAMPLES))
-
-
-def _between(runs: _Runs, start: int, stop: int) -> _Runs:
-    """Lay the runs end to end, and keep the samples from `start` to `stop`. The two outer runs may be trimmed."""
-    ends = np.cumsum(runs.count)
-    begins = ends - runs.count
-    overlapping = np.flatnonzero((ends > start) & (begins < stop))
-    kept = runs.take(overlapping)
-    cut_from_front = np.maximum(start - begins[overlapping], 0)
-    cut_from_back = np.maximum(ends[overlapping] - stop, 0)
-    return _Runs(kept.shard, kept.first + cut_from_front, kept.count - cut_from_front - cut_from_back)
+def _sample_times(due: _DueRun) -> NDArray[np.float64]:
+    return np.linspace(due.begin, due.end, due.run.stop - due.run.first, endpoint=False)

@@ -6,6 +6,7 @@ import numpy as np
 
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.manifest import MANIFEST, Manifest, Shard, parse_manifest
+from robobake.schemas.mixture import MixtureManifest, parse_any_manifest
 from robobake.schemas.shard import members_in
 from robobake.storage import Store
 
@@ -14,7 +15,7 @@ _OFFSET = np.dtype("<u8")  # an entry of a shard's index: where a sample starts,
 
 
 class BuildReader:
-    """The samples of the build in a store.
+    """The samples of the build in a store, or of a mixture's builds.
 
     It holds no connection, so that it can be forked or pickled into a DataLoader's workers.
     """
@@ -23,9 +24,13 @@ class BuildReader:
         self._store = store
         self._indices: dict[str, bytes] = {}  # by the shard's path
 
-    def manifest(self) -> Manifest:
-        """Read and check `manifest.json`, which only a finished build has."""
-        return parse_manifest(self._read(MANIFEST), MANIFEST)
+    def manifest(self, folder: str = "") -> Manifest:
+        """Read and check `manifest.json`, which only a finished build has. A `folder` ends with a slash."""
+        return parse_manifest(self._read(folder + MANIFEST), folder + MANIFEST)
+
+    def any_manifest(self) -> Manifest | MixtureManifest:
+        """That of a build or of a mixture, whichever the store holds."""
+        return parse_any_manifest(self._read(MANIFEST), MANIFEST)
 
     def sample(self, shard_path: str, number: int) -> dict[str, bytes]:
         """One sample's members by suffix, in the shard's order. Reads only its two entries of the index."""

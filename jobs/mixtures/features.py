@@ -146,10 +146,10 @@ def _cut(column: str, sliced: re.Match[str] | None, dataset: Found, node: Node) 
             f"{column!r} of {dataset.name} is {declared.dtype or 'of no stated type'} of shape {list(declared.shape)}, "
             "and only a row of numbers can be joined or padded. Choose another column, or leave the feature out."
         )
-    start, stop = _bounds(sliced, width, dataset, node) if sliced else (0, width)
-    is_whole = stop - start == width
-    column_slice = ColumnSlice(column) if is_whole else ColumnSlice(column, start, stop)
-    return _Joined((column_slice,), Feature(declared.dtype, (stop - start,)))
+    if sliced is None:
+        return _Joined((ColumnSlice(column),), Feature(declared.dtype, (width,)))
+    start, stop = _bounds(sliced, width, dataset, node)
+    return _Joined((ColumnSlice(column, start, stop),), Feature(declared.dtype, (stop - start,)))
 
 
 def _bounds(sliced: re.Match[str], width: int, dataset: Found, node: Node) -> tuple[int, int]:

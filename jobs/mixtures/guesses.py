@@ -13,8 +13,8 @@ _ON_THE_ARM = re.compile("wrist|hand|gripper", re.IGNORECASE)
 _MAIN_VIEW = re.compile("base|top|front|main|head|high|primary", re.IGNORECASE)
 # For each usual feature, the columns that are pieces of it.
 _PIECES = {
-    "observation.state": re.compile(r"(observations?\.)?states?([._].*)?"),
-    "action": re.compile(r"actions?([._].*)?"),
+    "observation.state": re.compile(r"(observations?\.)?states?([._].*)?", re.DOTALL),
+    "action": re.compile(r"actions?([._].*)?", re.DOTALL),
 }
 
 _Features = Mapping[str, Feature]

@@ -19,6 +19,7 @@ from robobake.schemas.errors import RobobakeError
 from robobake.schemas.settings import Settings
 from robobake.storage import StorageOptions, is_local
 from robobake.transforms.source import Dataset, open_source
+from robobake.transforms.source.metadata import Metadata
 from robobake.transforms.source.opening import folder_name
 
 _USUAL_SIZE = "224x224"
@@ -49,7 +50,7 @@ def starter_text(locations: Sequence[str], storage_options: StorageOptions | Non
     kept = [name for name in sources[0] if all(name in of_dataset for of_dataset in sources)]
 
     lines = [
-        "# Save this as mixture.yaml, and try `robobake check mixture.yaml`. Slots and features are guessed from names.",
+        "# Slots and features are guessed from their names. Edit them, then try `robobake check` on this file.",
         "# Shares follow the datasets' sizes, unless you give each one a `weight`.",
         f"cameras: {_list(slots)}",
     ]
@@ -94,7 +95,13 @@ def _cameras(dataset: Dataset) -> dict[str, Feature]:
 
 
 def _columns(dataset: Dataset) -> dict[str, Feature]:
-    return {name: dataset.info.features[name] for name in dataset.info.columns}
+    """Each column as it is stored or as it is declared, whichever asks more, since the file must suit both."""
+    declared = Metadata(dataset.store).info().features
+    columns = {}
+    for name in dataset.info.columns:
+        versions = (dataset.info.features[name], declared.get(name, Feature("")))
+        columns[name] = max(versions, key=lambda version: vector_width(version) or math.inf)
+    return columns
 
 
 def _shapes(columns: dict[str, Feature]) -> dict[str, tuple[int, ...]]:
@@ -115,11 +122,9 @@ def _widths_lines(
             width = max(width, sum(vector_width(features[column]) or 0 for column in of_dataset.get(feature, [])))
         lacking = [name for name, of_dataset in zip(names, sources, strict=True) if feature not in of_dataset]
         line = f"{_scalar(feature)}: {width}"
-        yield (
-            f"  # {line}  # left out, since no column was found for it in {some_of(lacking)}"
-            if lacking
-            else f"  {line}"
-        )
+        if lacking:
+            line = f"# {line}  # left out, since no column was found for it in {some_of(lacking)}"
+        yield f"  {line}"
 
 
 def _camera_lines(dataset: Dataset, slots: Sequence[str], filled: dict[str, str]) -> Iterator[str]:
@@ -137,9 +142,10 @@ def _camera_lines(dataset: Dataset, slots: Sequence[str], filled: dict[str, str]
 
 
 def _feature_lines(columns: dict[str, Feature], sources: _Sources, kept: Sequence[str]) -> Iterator[str]:
-    described = [
-        f"{_scalar(name)} {'text' if feature.is_text else list(feature.shape)}" for name, feature in columns.items()
-    ]
+    described = []
+    for name, feature in columns.items():
+        shape = "text" if feature.is_text else list(feature.shape)
+        described.append(f"{_scalar(name)} {shape}")
     yield f"    # columns: {', '.join(described) or 'none'}"
     joined = {name: joined_columns for name, joined_columns in sources.items() if joined_columns != [name]}
     if joined:
@@ -160,6 +166,6 @@ def _list(texts: Iterable[str]) -> str:
 
 def _scalar(text: str) -> str:
     """Text on one line, as it can stand anywhere in YAML, even in braces or a comment."""
-    style = None if text.isprintable() else '"'
+    style = None if text.isascii() and text.isprintable() else '"'  # there, a terminal's escapes still mean the text
     in_list = yaml.safe_dump([text], default_flow_style=True, default_style=style, allow_unicode=True, width=math.inf)
     return in_list.strip()[1:-1]

@@ -103,12 +103,12 @@ class OptionReader:
         return action
 
     def _value(self, option: str, action: argparse.Action, node: Node) -> Any:
-        """What the parser would store. A null stands for the default."""
+        """What the parser would store. A null stands for the default, but a flag written alone is not off."""
         what = f"`{option}`"
-        if node.value is None:
-            return action.default
         if action.nargs == 0:
             return action.const if flag_of(node, what) else action.default
+        if node.value is None:
+            return action.default
         if option == "recipe":
             return self._recipe(node)
         if isinstance(action.default, list):

@@ -65,7 +65,7 @@ def number_of(node: Node, what: str) -> float:
 
 def flag_of(node: Node, what: str) -> bool:
     """True or false, in any of YAML's spellings."""
-    text = text_of(node, what).strip().lower()
+    text = str(node.value).strip().lower()
     if text not in yaml.SafeLoader.bool_values:
         raise node.error(f"{what} must be true or false.")
     return bool(yaml.SafeLoader.bool_values[text])

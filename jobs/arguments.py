@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from robobake.jobs.option_values import (
+    parse_condition,
     parse_episodes,
+    parse_idle,
     parse_language,
     parse_names,
     parse_size,
@@ -86,7 +88,7 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
     given = vars(arguments)
     picture_fields = {name: given[name] for name in Pictures.__struct_fields__}
     other_fields = {name: given[name] for name in Settings.__struct_fields__ if name in given}
-    other_fields |= {"annotations": tuple(arguments.annotations), "language": tuple(arguments.language)}
+    other_fields |= {name: tuple(given[name]) for name in ("annotations", "language", "where")}
     return Settings(pictures=Pictures(**picture_fields), windows=windows, **other_fields)
 
 
@@ -234,6 +236,22 @@ def _add_sample_settings(parser: argparse.ArgumentParser) -> None:
         help="drop fallbacks, or all without a target",
     )
     group.add_argument("--episodes", type=parse_episodes, metavar="0:100,205", help="only these episodes")
+    group.add_argument("--exclude-episodes", type=parse_episodes, default=(), metavar="3,10:20", help="all but these")
+    group.add_argument(
+        "--where",
+        type=parse_condition,
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help='only frames for which it holds, such as success or "progress>0.1"; repeatable',
+    )
+    group.add_argument(
+        "--drop-idle",
+        type=parse_idle,
+        metavar="[FEATURE=]THRESHOLD",
+        help="leave out half a second or more in which observation.state moves by no more than this",
+    )
+    group.add_argument("--max-repeats", type=int, metavar="N", help="of an episode's samples with the same messages")
     group.add_argument(
         "--stride",
         type=int,

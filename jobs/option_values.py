@@ -6,6 +6,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from robobake.schemas.conditions import Condition, Idle
 from robobake.schemas.settings import Window
 
 _BEYOND_ANY_EPISODE = 2**62  # where a range without an end stops
@@ -48,6 +49,21 @@ def parse_size(text: str) -> tuple[int, int]:
 def parse_episodes(text: str) -> tuple[tuple[int, int], ...]:
     """Episodes and ranges of them, as in `0:100,205`. Each becomes a half-open range."""
     return tuple(_episode_range(entry) for entry in text.split(","))
+
+
+def parse_condition(text: str) -> Condition:
+    """A condition of `--where`."""
+    try:
+        return Condition.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def parse_idle(text: str) -> Idle:
+    """A threshold, perhaps after a feature, as in `action=0.001`."""
+    match = _match(r"((?P<feature>.+)=)?(?P<threshold>(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)", text, "0.001 or action=0.001")
+    threshold = float(match["threshold"])
+    return Idle(threshold, match["feature"].strip()) if match["feature"] else Idle(threshold)
 
 
 def parse_window(text: str) -> FeatureWindow:

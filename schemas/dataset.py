@@ -152,3 +152,4 @@ class Episode(Struct, frozen=True):
     clips: dict[str, Clip]
     split: str | None = "train"
     annotations: dict[str, Any] = {}  # what each reader of annotations found for it, by the reader's name
+    values: dict[str, Any] = {}  # those of its row in the episode table that --where compares

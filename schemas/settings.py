@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct, structs
 
+from robobake.schemas.conditions import Condition, Idle
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.reshaping import Reshaping
 
@@ -88,6 +89,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     pictures: Pictures = Pictures()
     windows: dict[str, Window] = {}
     episodes: tuple[tuple[Count, Count], ...] | None = None  # half-open ranges
+    exclude_episodes: tuple[tuple[Count, Count], ...] = ()
+    where: tuple[Condition, ...] = ()
+    drop_idle: Idle | None = None
+    max_repeats: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
     stride: Annotated[int, Meta(ge=1, lt=2**31)] = 1
     val: Annotated[float, Meta(gt=0, lt=1)] | None = None
     shards: Annotated[int, Meta(ge=1, le=_MAX_SHARDS)] | None = None
@@ -102,6 +107,10 @@ class Settings(Struct, frozen=True, kw_only=True):
     def label_files(self) -> list[LabelFile]:
         """The `annotations` that have been read, which is all of them in an open source."""
         return [file for file in self.annotations if isinstance(file, LabelFile)]
+
+    def excludes(self, episode: int) -> bool:
+        """Whether `--exclude-episodes` names it."""
+        return any(start <= episode < stop for start, stop in self.exclude_episodes)
 
     def as_published(self) -> "Settings":
         """As a job and its manifest hold them: with neither the place nor the content of a label file."""
@@ -126,6 +135,6 @@ class Settings(Struct, frozen=True, kw_only=True):
 def _out_of_range(error: msgspec.ValidationError) -> RobobakeError:
     """Reword "Expected `int` >= 1 - at `$.pictures.size[0]`" in terms of the option, here `--size`."""
     reason, _, path = str(error).partition(" - at `$.")
-    field, _, _ = path.removeprefix("pictures.").rstrip("`").partition("[")
+    field, _, _ = path.removeprefix("pictures.").rstrip("`").replace(".", "[").partition("[")
     option = field.replace("windows", "window").replace("_", "-")
     return RobobakeError(f"--{option} is out of range. {reason}.")

@@ -127,7 +127,14 @@ class Job(Struct, frozen=True):
         So are the label files, since what they say is in each episode's own hashes.
         """
         deciding = structs.replace(
-            self.settings, annotations=(), episodes=None, val=None, shards=None, part_samples=1, skip_bad_episodes=False
+            self.settings,
+            annotations=(),
+            episodes=None,
+            exclude_episodes=(),
+            val=None,
+            shards=None,
+            part_samples=1,
+            skip_bad_episodes=False,
         )
         return digest([self.recipe.definition, deciding])
 

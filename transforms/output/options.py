@@ -29,7 +29,8 @@ class BuildOptions(Struct, frozen=True):
 
 
 def has_other_settings(held: Settings, wanted: Settings) -> bool:
-    """Whether they differ in more than an update can change."""
+    """Whether they differ in more than the choice of episodes, which an update can follow."""
+    held = structs.replace(held, episodes=wanted.episodes, exclude_episodes=wanted.exclude_episodes)
     return held.reshaping != wanted.reshaping or any(_setting_differences(held, wanted))
 
 
@@ -92,7 +93,9 @@ def _by_option(settings: Settings) -> dict[str, Any]:
     values["imports"] = not settings.imports
     values["language"] = tuple(f"{style}={column}" for style, column in settings.language)
     values["size"] = settings.pictures.size and "{}x{}".format(*settings.pictures.size)
-    values["episodes"] = settings.episodes and tuple(f"{start}:{stop}" for start, stop in settings.episodes)
+    values["where"] = tuple(map(str, settings.where))
+    for name in ("episodes", "exclude_episodes"):
+        values[name] = values[name] and tuple(f"{start}:{stop}" for start, stop in values[name])
     return {_OPTION_NAMES.get(name, "--" + name.replace("_", "-")): value for name, value in values.items()}
 
 

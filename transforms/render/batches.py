@@ -101,7 +101,7 @@ def render_episode(
         annotated = annotate(job.dataset.stored, episode, frames, source_counts, open_files)
         frames = reshape_frames(job.dataset, episode.index, annotated.frames, source_counts)
         tasks = annotated.tasks
-        samples = render_conversations(job.dataset, job.recipe, job.settings, episode.index, frames, tasks)
+        samples = render_conversations(job.dataset, job.recipe, job.settings, episode, frames, tasks)
         if job.edit:
             samples = edit_conversations(job.edit, episode.index, frames, samples)
     except EnvironmentalError:

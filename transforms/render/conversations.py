@@ -7,11 +7,12 @@ import numpy as np
 from msgspec import Struct
 
 from robobake.recipes import Recipe, Renderer, Rendering
+from robobake.schemas.dataset import Episode
 from robobake.schemas.errors import RecipeError, RobobakeError
 from robobake.schemas.findings import Counts, add
 from robobake.schemas.sample import SampleJson
 from robobake.schemas.settings import Settings
-from robobake.transforms.render.stride import strided_rows
+from robobake.transforms.render.choosing import choose_rows, without_repeats
 from robobake.transforms.source import Dataset
 from robobake.transforms.source.frames import Frames
 
@@ -25,15 +26,14 @@ class Conversations(Struct, frozen=True):
 
 
 def render_conversations(
-    dataset: Dataset, recipe: Recipe, settings: Settings, episode: int, frames: Frames, tasks: list[str]
+    dataset: Dataset, recipe: Recipe, settings: Settings, episode: Episode, frames: Frames, tasks: list[str]
 ) -> Conversations:
-    """Apply `--stride`, the recipe and `--keep`."""
+    """Choose frames, and then apply the recipe, `--keep` and `--max-repeats`."""
     counts = Counts(episodes=1, frames=len(frames.index))
-    rows: list[int] = strided_rows(frames, settings.stride).tolist()
-    add(counts.left_out, "--stride", counts.frames - len(rows))
+    rows = choose_rows(dataset, settings, episode, frames, counts)
 
     def place_of(sample: int) -> str:
-        return f"Episode {episode}, frame {frames.frame_index[rows[sample]]}"
+        return f"Episode {episode.index}, frame {frames.frame_index[rows[sample]]}"
 
     renderer = Renderer(recipe, rephrase_tasks=settings.rephrase_tasks, render_unannotated=settings.render_unannotated)
     render = renderer.render
@@ -56,6 +56,10 @@ def render_conversations(
     samples = [rendering for rendering in renderings if rendering is not None and rendering in kept]
     if len(samples) < len(rows):
         rows = [row for row, rendering in zip(rows, renderings) if rendering in kept]
+    if settings.max_repeats:
+        positions = without_repeats(samples, settings.max_repeats)
+        add(counts.left_out, "--max-repeats", len(samples) - len(positions))
+        return Conversations([rows[at] for at in positions], [samples[at] for at in positions], counts)
     return Conversations(rows, samples, counts)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import Struct, structs
 
 from robobake.schemas.errors import EpisodeError, Problem, RecipeError, RobobakeError
-from robobake.schemas.findings import Counts, Findings
+from robobake.schemas.findings import Counts, Findings, add
 from robobake.schemas.manifest import main_split
 from robobake.schemas.settings import Settings
 from robobake.transforms.job import Job
@@ -54,7 +54,9 @@ def summarise(job: Job, batches: Sequence[BatchSummary]) -> DatasetSummary:
     """The result does not depend on the order of the batches."""
     examples = Examples.first_of(batch.examples for batch in batches)
     imported: Tally = sum((batch.imported for batch in batches), Counter())
-    findings = _findings(job, Counts.total(batch.counts for batch in batches), examples, imported)
+    excluded = Counts(frames=job.dataset.excluded_frames)
+    add(excluded.left_out, "--exclude-episodes", excluded.frames)
+    findings = _findings(job, Counts.total([excluded, *(batch.counts for batch in batches)]), examples, imported)
     episodes = sorted((episode for batch in batches for episode in batch.episodes), key=lambda episode: episode.index)
     split_samples = samples_by_split(episode for episode in episodes if not episode.damage)
 
@@ -62,7 +64,8 @@ def summarise(job: Job, batches: Sequence[BatchSummary]) -> DatasetSummary:
     may_skip = job.settings.skip_bad_episodes and bool(split_samples)  # skipping every episode would help nobody
     skipped = [problem for problem in found if may_skip and problem.can_be_skipped]
     problems = [problem for problem in found if not (may_skip and problem.can_be_skipped)]
-    if job.settings.episodes and all(problem.episode is None for problem in problems):
+    is_a_choice = job.settings.episodes or job.settings.exclude_episodes
+    if is_a_choice and all(problem.episode is None for problem in problems):
         problems = []  # the unreadable files hold none of the chosen episodes
     counts = findings.counts
     try:
@@ -120,14 +123,20 @@ def _files_before_episodes(problem: Problem) -> tuple[int, str]:
 
 def _check_samples(job: Job, counts: Counts, split_samples: dict[str, int], has_stored_rows: bool) -> None:
     # Imported rows alone do not count, or finding them would break a build that works without them.
-    if job.recipe.components and has_stored_rows and not counts.matched_frames:
+    is_all_left_out = not split_samples and (job.settings.where or job.settings.drop_idle)
+    if job.recipe.components and has_stored_rows and not counts.matched_frames and not is_all_left_out:
         styles = ", ".join([*counts.persistent_rows, *counts.event_rows])
         raise RecipeError(
             f"The recipe renders no frame of this dataset, whose styles are: {styles}. Choose a recipe that uses them."
         )
     if not split_samples:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in counts.left_out.items())
-        raise RecipeError(f"No sample is left. Frames left out, by reason: {reasons}. Relax those options.")
+        way_out = "Relax those options"
+        if job.settings.keep != "all" and not job.recipe.components:
+            way_out += ", or give a --recipe"
+        elif job.settings.keep != "all" and not counts.annotated_frames and not job.settings.render_unannotated:
+            way_out += ", or add --render-unannotated"
+        raise RecipeError(f"No sample is left. Frames left out, by reason: {reasons}. {way_out}.")
 
 
 def _check_splits(settings: Settings, split_samples: dict[str, int]) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
+from robobake.schemas.conditions import BoundCondition
 from robobake.schemas.dataset import Episode, Feature, File, Info, Statistics
 from robobake.schemas.hashing import digest
 from robobake.schemas.reshaping import Reshaping
@@ -28,6 +29,9 @@ class Dataset(Struct, frozen=True):
     notes: tuple[str, ...] = ()  # what opening it showed that the user should know
     readers: tuple["Reader", ...] = ()  # of annotations outside the language columns, in the order of precedence
     ranges: dict[str, ValueRange] = {}  # by feature, as its statistics state them
+    conditions: tuple[BoundCondition, ...] = ()  # those of --where
+    watched: tuple[str, ...] = ()  # columns that are read only to choose frames
+    excluded_frames: int = 0  # of the episodes that --exclude-episodes names
     reshaping: Reshaping | None = None  # in a mixture, how `features` are made from those of `as_stored`
     as_stored: "Dataset | None" = None
 

@@ -133,7 +133,7 @@ def join_clues(settings: Settings, number: int, found: Iterable[Clues]) -> Itera
     elif joined.listed:
         batch = row_groups[0].batch if row_groups else _NO_BATCH
         yield batch, Batch(episodes=[LocatedEpisode(joined.listed, row_groups, misnamed)])
-    elif row_groups and settings.episodes is None:
+    elif row_groups and settings.episodes is None and not settings.excludes(number):
         message = (
             f"Episode {number} has rows in {row_groups[0].file.path}, but the episode table under meta/ does not "
             "list it. Restore the table, or choose the listed episodes with --episodes."

@@ -12,6 +12,7 @@ from robobake.transforms.source.annotations.discovery import episode_keys, with_
 from robobake.transforms.source.annotations.label_files import with_label_files_read
 from robobake.transforms.source.blame import changed
 from robobake.transforms.source.clips import camera_clips
+from robobake.transforms.source.conditions import with_conditions
 from robobake.transforms.source.dataset import Dataset, Source, list_folders
 from robobake.transforms.source.depth_scale import has_statistics_in_no_unit, settle_depth
 from robobake.transforms.source.feature_types import settle_column_types
@@ -20,7 +21,13 @@ from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
 from robobake.transforms.source.metadata import Metadata
 from robobake.transforms.source.path_templates import Layout
 from robobake.transforms.source.reshaping import reshape_source, stored_settings
-from robobake.transforms.source.selection import assign_splits, choose_cameras, choose_episodes, resolve_settings
+from robobake.transforms.source.selection import (
+    assign_splits,
+    choose_cameras,
+    choose_episodes,
+    resolve_settings,
+    without_excluded,
+)
 from robobake.transforms.source.stated_statistics import check_statistics
 
 _Clips = Mapping[str, Mapping[int, Clip]]  # by camera, then by episode
@@ -62,7 +69,7 @@ def read_source(store: Store, settings: Settings) -> Source:
 
 
 def _read_as_stored(store: Store, settings: Settings) -> Source:
-    metadata = Metadata(store, episode_keys(settings))
+    metadata = Metadata(store, episode_keys(settings) | {condition.column for condition in settings.where})
     info = metadata.info()
     layout = Layout(info)
 
@@ -72,7 +79,8 @@ def _read_as_stored(store: Store, settings: Settings) -> Source:
     prefer_parquet = layout.major_version == 3
     tasks = metadata.tasks(prefer_parquet=prefer_parquet)
     records = metadata.episodes(prefer_parquet=prefer_parquet)
-    chosen = choose_episodes(list(records), settings)
+    named = choose_episodes(list(records), settings)
+    chosen = without_excluded(named, settings)
     splits = assign_splits(chosen, info, settings)
 
     # Find the files that hold them.
@@ -100,6 +108,7 @@ def _read_as_stored(store: Store, settings: Settings) -> Source:
         features={name: settle_depth(name, feature, store, data_files) for name, feature in features.items()},
         task_table=tasks.file,
         subtask_table=subtasks.file if subtasks else None,
+        excluded_frames=sum(lengths[episode] for episode in named if settings.excludes(episode)),
         absent_cameras=_absent_cameras(clips, listing),
         notes=(*column_types.notes, *stated.notes),
         ranges=stated.ranges,
@@ -115,7 +124,7 @@ def _read_as_stored(store: Store, settings: Settings) -> Source:
         tasks=tasks.texts,
         statistics={name: measures for name, measures in stated.statistics.items() if name not in unitless},
     )
-    return with_annotations(source, metadata)
+    return with_conditions(with_annotations(source, metadata), metadata.episode_table)
 
 
 def folder_name(store: Store) -> str:
@@ -141,7 +150,7 @@ def _data_paths(layout: Layout, listing: _Files, settings: Settings, episodes: I
     # The episode table's pointers to data files are often stale, so any file may hold any episode.
     paths = {path for path in listing if template.matches(path)}
     is_named_by_episode = layout.major_version == 2 and template.per_episode
-    if settings.episodes and is_named_by_episode:
+    if (settings.episodes or settings.exclude_episodes) and is_named_by_episode:
         wanted = set(episodes)
         return {path for path in paths if template.episode_of(path) in wanted}
     return paths

@@ -13,6 +13,7 @@ from robobake.schemas.findings import Counts
 from robobake.schemas.packing import Array
 from robobake.schemas.reshaping import ColumnSlice, Reshaping
 from robobake.schemas.settings import Settings
+from robobake.transforms.source.conditions import resolve_idle
 from robobake.transforms.source.dataset import Dataset, Source
 from robobake.transforms.source.frames import Frames, Rows, distinct
 
@@ -25,7 +26,9 @@ def stored_settings(settings: Settings) -> Settings:
     if reshaping is None:
         return settings
     columns = tuple(source.column for sources in reshaping.sources.values() for source in sources)
-    return structs.replace(settings, cameras=tuple(reshaping.cameras.values()), features=columns, windows={})
+    return structs.replace(
+        settings, cameras=tuple(reshaping.cameras.values()), features=columns, windows={}, drop_idle=None
+    )
 
 
 def reshape_source(source: Source, wanted: Settings) -> Source:
@@ -45,6 +48,7 @@ def reshape_source(source: Source, wanted: Settings) -> Source:
         features=wanted.features,
         windows=wanted.windows,
         pictures=wanted.pictures,
+        drop_idle=resolve_idle(wanted.drop_idle, features),
         reshaping=reshaping,
     )
     # The statistics of columns are always computed, since those of a mixture must be merged from them.

@@ -119,7 +119,7 @@ def _runs_of_one_episode(
 
 
 def _annotation_columns(dataset: Dataset) -> list[str]:
-    return [name for reader in dataset.readers for name in reader.columns]
+    return [*dataset.watched, *(name for reader in dataset.readers for name in reader.columns)]
 
 
 def _check_stored_cameras(dataset: Dataset, file: File, parquet: pq.ParquetFile) -> None:

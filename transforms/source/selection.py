@@ -48,11 +48,12 @@ def _resolve_pictures(pictures: Pictures, cameras: Sequence[Feature]) -> Picture
 def _choose_keys(option: str, wanted: Iterable[str] | None, keys: Sequence[str]) -> tuple[str, ...]:
     if wanted is None:
         return tuple(keys)
-    chosen = {_full_key(option, name, keys) for name in wanted}
+    chosen = {full_key(option, name, keys) for name in wanted}
     return tuple(key for key in keys if key in chosen)
 
 
-def _full_key(option: str, name: str, keys: Sequence[str]) -> str:
+def full_key(option: str, name: str, keys: Sequence[str]) -> str:
+    """The one key that `name` can mean, or an error that speaks of `option`."""
     matches = matching_keys(name, keys)
     if len(matches) > 1:
         raise RobobakeError(f"{option}: {name!r} could be {' or '.join(matches)}. Give the full key.")
@@ -65,7 +66,7 @@ def _full_key(option: str, name: str, keys: Sequence[str]) -> str:
 
 def _resolve_windows(wanted: Mapping[str, Window], cameras: Sequence[str], arrays: Sequence[str]) -> dict[str, Window]:
     keys = [*cameras, *arrays]
-    windows = {_full_key("--window", name, keys): window for name, window in wanted.items()}
+    windows = {full_key("--window", name, keys): window for name, window in wanted.items()}
     for camera in cameras:
         if camera in windows and len(windows[camera].offsets) > MAX_CAMERA_WINDOW_STEPS:
             raise RobobakeError(f"--window: a camera's window may have at most {MAX_CAMERA_WINDOW_STEPS} steps.")
@@ -87,6 +88,14 @@ def choose_episodes(listed: list[int], settings: Settings) -> list[int]:
             )
         is_chosen |= is_in_range
     return list(indices[is_chosen].tolist())
+
+
+def without_excluded(episodes: list[int], settings: Settings) -> list[int]:
+    """Those that `--exclude-episodes` leaves. It may name episodes that the dataset no longer has."""
+    left = [episode for episode in episodes if not settings.excludes(episode)]
+    if not left:
+        raise RobobakeError("--exclude-episodes leaves no episode. Exclude fewer.")
+    return left
 
 
 def assign_splits(episodes: list[int], info: Info, settings: Settings) -> dict[int, str | None]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 _SPACES_IN_NUMBER = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}\b)")
 _WHOLE = re.compile(r"\+?(?P<digits>\d{1,18})([.,]0*)?")
+_SCIENTIFIC = re.compile(r"(?P<first>\d)([.,](?P<rest>\d{1,17}))?[eE]\+?(?P<exponent>\d{1,2})")
 _DECIMAL = re.compile(r"\+?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(
     r"(?P<whole>[1-9]\d{0,2}(?P<mark>[.,])\d{3}((?P=mark)\d{3})*)((?!(?P=mark))[.,](?P<fraction>\d+))?"
@@ -26,6 +27,14 @@ def whole_number(value: object) -> int:
     plain = _WHOLE.fullmatch(text)
     if plain:
         return int(plain["digits"])
+    scientific = _SCIENTIFIC.fullmatch(text)
+    if scientific:
+        rest = scientific["rest"] or ""
+        exponent = int(scientific["exponent"])
+        if len(rest) < exponent:
+            raise ValueError("may have been rounded. Write it with all its digits")
+        if not rest[exponent:].strip("0"):
+            return int(scientific["first"] + rest[:exponent])
     grouped = _GROUPED.fullmatch(text) if isinstance(value, str) else None
     if grouped and not (grouped["fraction"] or "").strip("0"):
         return int(grouped["whole"].replace(grouped["mark"], ""))

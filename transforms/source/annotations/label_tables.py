@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -27,7 +28,9 @@ _MOST_LINES_ABOVE_HEADER = 50
 _MAX_UNPACKED_BYTES = 1 << 30
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _UNIT_OF_SECONDS = re.compile(r"\s*[(\[](s|secs?|seconds|m?m:ss)[)\]]$")
-_NO_VALUE = ("na", "n/a", "#n/a", "nan", "null", "none")  # as R, pandas and databases write it
+_NO_VALUE = ("na", "n/a", "nan", "null", "none")  # as R, pandas and databases write it
+_FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL|SPILL|ERROR)!)")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f]")
 # Ignoring a column with one of these names would put its labels at the wrong time.
 _LOOKS_LIKE = {
     "start": re.compile(r"(start|begin).*|.*_start|from|time|frame|frame_index"),
@@ -82,7 +85,11 @@ def _table(name: str, records: Iterable[_Record]) -> LabelTable:
             if value is None:
                 continue
             filled_columns[column] = None
-            if column in _COLUMNS and cells.setdefault(column, value) != value:
+            if column not in _COLUMNS:
+                continue
+            if isinstance(value, str):
+                _check_text(place, column, value)
+            if cells.setdefault(column, value) != value:
                 raise label_error(place, f"two columns give its {column}. Remove one of them.")
         if cells:
             rows.append(LabelRow(place, cells))
@@ -118,8 +125,17 @@ def _cell(column: str, value: Any) -> Any:
         return None
     if not isinstance(value, str):
         return value
-    text = value.strip()
+    # Text that looks the same should give the same tokens, wherever it was pasted from.
+    text = unicodedata.normalize("NFC", value).replace("\N{NO-BREAK SPACE}", " ").strip()
     return None if not text or (column != "text" and text.lower() in _NO_VALUE) else text
+
+
+def _check_text(place: str, column: str, text: str) -> None:
+    if _FAILED_FORMULA.fullmatch(text):
+        raise label_error(place, f"its {column} is {text}, from a formula that failed. Correct the cell.")
+    control = _CONTROL_CHARACTER.search(text)
+    if control:
+        raise label_error(place, f"its {column} holds the control character {control[0]!r}. Remove it.")
 
 
 def _decoded(name: str, content: bytes) -> str:
@@ -177,7 +193,7 @@ def _separated_records(name: str, text: str) -> Iterator[_Record]:
             raise label_error(place, f"this row cannot be read ({error}). {way_out}") from None
         if cells is None:
             return
-        is_comment = bool(cells) and cells[0].startswith("#") and _standard_name(header[0]) == "episode"
+        is_comment = bool(cells) and cells[0].startswith("# ") and _standard_name(header[0]) == "episode"
         if is_comment or _is_header(cells):  # files that were joined repeat it
             continue
         if any(cell.strip() for cell in cells[len(header) :]):

@@ -46,7 +46,7 @@ def parquet_bytes(rows):
             "Labels of Monday\n\nepisode_index\tstart\tend\ttext\twho\n"
             "0.0\t0:00.5\t0:01.2\treach, café\tme\n0\t0:02\t\tlift\n",
         ),
-        ("a.txt", "sep=|\ntext | Start Frame | end_frame | episode|\nlift|20||0|\n reach, café |5|12|0|\n"),
+        ("a.txt", "sep=|\ntext | Start Frame | end_frame | episode|\nlift|20||0|\n reach,\xa0cafe\u0301 |5|1.2E+01|0|\n"),
         (
             "a.csv",
             'episode,start,end,style,text\r0,"0,5",1.2 s,Subtask,"reach, café"\r'
@@ -183,6 +183,10 @@ def test_a_style_of_ones_own_is_one_that_the_recipe_binds(labels, recipe):
         (",,,,,,a", "no `episode`"),
         ("0.5,,,,,,a", "not a whole number"),
         ("0,,,,,,", "no `text`"),
+        ("#DIV/0!,,,,,,a", "from a formula that failed"),
+        ("0,#N/A,,,,,a", "from a formula that failed"),
+        ("0,,,,,,a\0", "control character"),
+        ("1.2E+03,,,,,,a", "may have been rounded"),
         ("0,,,subtsk,,,a", "Did you mean 'subtask'?"),
         ("0,,,vqa,frnt,?,a", "Did you mean 'front'?"),
         ("0,,,vqa,,?,a", "needs a `camera`"),

@@ -17,6 +17,7 @@ from robobake.transforms.render.examples import Example, Examples
 from robobake.transforms.render.imports import import_notes
 from robobake.transforms.render.notes import mix, notes_on
 from robobake.transforms.source.annotations.merging import Tally
+from robobake.transforms.source.picture_checks import size_problems
 
 _PROBLEMS_SHOWN = 3
 
@@ -68,6 +69,7 @@ def summarise(job: Job, batches: Sequence[BatchSummary]) -> DatasetSummary:
     if is_a_choice and all(problem.episode is None for problem in problems):
         problems = []  # the unreadable files hold none of the chosen episodes
     counts = findings.counts
+    problems += size_problems(counts)
     try:
         if counts.episodes or not problems:
             job.recipe.check_styles(counts.persistent_rows, counts.event_rows)

@@ -153,3 +153,4 @@ class Episode(Struct, frozen=True):
     split: str | None = "train"
     annotations: dict[str, Any] = {}  # what each reader of annotations found for it, by the reader's name
     values: dict[str, Any] = {}  # those of its row in the episode table that --where compares
+    tasks: tuple[str, ...] = ()  # as the episode table lists them

@@ -114,7 +114,7 @@ def render_episode(
     uses = Counter(samples.renderings)
     numbers = {rendering: number for number, rendering in enumerate(uses)}
     count_annotations(samples.counts, frames)
-    remark_on_rows(samples.counts, job.dataset, episode.index, frames, tasks)
+    remark_on_rows(samples.counts, job.dataset, episode, frames, tasks)
     count_samples(samples.counts, episode.index, frames, samples.rows, samples.renderings, uses)
     rendered = RenderedEpisode(
         episode=episode.index,

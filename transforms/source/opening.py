@@ -33,6 +33,8 @@ from robobake.transforms.source.stated_statistics import check_statistics
 _Clips = Mapping[str, Mapping[int, Clip]]  # by camera, then by episode
 _Files = Mapping[str, File]  # by path
 
+_LISTED_TASKS = "tasks"  # a column of the episode table
+
 
 def open_source(
     location: Location, settings: Settings | None = None, storage_options: StorageOptions | None = None
@@ -69,7 +71,9 @@ def read_source(store: Store, settings: Settings) -> Source:
 
 
 def _read_as_stored(store: Store, settings: Settings) -> Source:
-    metadata = Metadata(store, episode_keys(settings) | {condition.column for condition in settings.where})
+    metadata = Metadata(
+        store, {_LISTED_TASKS, *episode_keys(settings), *(condition.column for condition in settings.where)}
+    )
     info = metadata.info()
     layout = Layout(info)
 
@@ -113,7 +117,16 @@ def _read_as_stored(store: Store, settings: Settings) -> Source:
         notes=(*column_types.notes, *stated.notes),
         ranges=stated.ranges,
     )
-    episodes = [Episode(index, lengths[index], _episode_clips(index, clips, files), splits[index]) for index in chosen]
+    episodes = [
+        Episode(
+            index=index,
+            length=lengths[index],
+            clips=_episode_clips(index, clips, files),
+            split=splits[index],
+            tasks=_listed_tasks(records[index]),
+        )
+        for index in chosen
+    ]
     source = Source(
         dataset=dataset,
         settings=settings,
@@ -142,6 +155,11 @@ def _episode_lengths(records: Mapping[int, Record]) -> dict[int, int]:
     for episode, record in records.items():
         lengths[episode] = typed(record.get("length") or 0, int, f"The length of episode {episode}")
     return lengths
+
+
+def _listed_tasks(record: Record) -> tuple[str, ...]:
+    listed = record.get(_LISTED_TASKS)
+    return tuple(task for task in (listed if isinstance(listed, list) else [listed]) if isinstance(task, str))
 
 
 def _data_paths(layout: Layout, listing: _Files, settings: Settings, episodes: Iterable[int]) -> set[str]:

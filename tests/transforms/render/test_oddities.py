@@ -116,3 +116,13 @@ def test_blank_tasks_are_counted(copy, out):
     edit_column(root / TASKS, "task", lambda task, row: " " if row["task_index"] == 1 else task)
     blank = sum(row["task_index"] == 1 for row in rows_of(NAME))
     assert f"{blank} frames have a task with no text." in notes(build(root, out, *TEXT_ONLY))
+
+
+def test_tasks_that_contradict_the_episode_table_are_counted(copy, clean, out):
+    root = copy(NAME)
+    edit_column(root / DATA, "task_index", lambda *_: 0)
+    moved = [row for row in rows_of(NAME) if row["task_index"] != 0]
+    said = notes(build(root, out, *TEXT_ONLY))
+    assert f"{len(moved)} frames have a task that the episode table does not list" in said
+    assert f"The first is episode {moved[0]['episode_index']}, frame 0." in said
+    assert "episode table" not in notes(clean(NAME, *TEXT_ONLY))

@@ -17,7 +17,7 @@ from robobake.schemas.errors import RobobakeError
 from robobake.schemas.hashing import digest
 from robobake.schemas.manifest import FORMAT_VERSION, MANIFEST
 from robobake.schemas.sample import Member, SampleJson, name_members
-from robobake.schemas.settings import Settings
+from robobake.schemas.settings import PART_SAMPLES, Settings
 from robobake.storage import LocalStore, Store
 from robobake.transforms.output.existing import read_existing_build, refuse_foreign_folder
 from robobake.transforms.output.folder import Folder
@@ -133,10 +133,13 @@ class Job(Struct, frozen=True):
             exclude_episodes=(),
             val=None,
             shards=None,
-            part_samples=1,
+            part_samples=PART_SAMPLES,
             skip_bad_episodes=False,
         )
-        return digest([self.recipe.definition, deciding])
+        # Defaults are left out, so that a release with a new setting finds the same digest.
+        defaults = structs.asdict(Settings())
+        given = {name: value for name, value in structs.asdict(deciding).items() if value != defaults[name]}
+        return digest([self.recipe.definition, given])
 
     @property
     def encoding(self) -> str:

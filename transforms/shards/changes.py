@@ -1,6 +1,6 @@
 """Comparing the episodes of a dataset with those that a build holds."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, structs
@@ -76,17 +76,23 @@ def has_same_samples(before: EpisodeRecord | None, after: EpisodeRecord | None) 
 def keep_sides(episodes: Sequence[EpisodeSummary], before: Mapping[int, HeldEpisode]) -> list[EpisodeSummary]:
     """Leave each episode in the split that holds it.
 
-    Deleting an episode numbers the later ones anew, so an episode is first looked for by what it recorded.
+    Deleting an episode numbers the later ones anew, so an episode is looked for by what it recorded, then by its
+    pictures, and only then by its number.
     """
     by_recording: dict[int, list[int]] = defaultdict(list)
     for index, held in before.items():
         if held.record:
             by_recording[held.record.contents.recording].append(index)
+    # A picture that several episodes show, such as a black one, tells nothing.
+    showing = Counter(number for episode in episodes for number in _with_same_pictures(episode))
 
     def side_of(episode: EpisodeSummary) -> str:
         same_recording = by_recording.get(episode.contents.recording, [])
-        earlier = before.get(same_recording[0] if len(same_recording) == 1 else episode.index)
-        return earlier.split if earlier else episode.split
+        same_pictures = [number for number in _with_same_pictures(episode) if showing[number] == 1]
+        for numbers in (same_recording, same_pictures, [episode.index]):
+            if len(numbers) == 1 and numbers[0] in before:
+                return before[numbers[0]].split
+        return episode.split
 
     return [structs.replace(episode, split=side_of(episode)) for episode in episodes]
 
@@ -95,8 +101,13 @@ def have_an_episode_in_common(before: Mapping[int, HeldEpisode], episodes: Seque
     """Whether anything suggests that they are the same dataset. Without records, nothing says otherwise."""
     records = [held.record for held in before.values() if held.record]
     recordings = {record.contents.recording for record in records}
-    shows_same_pictures = any(namesake.place == "out" for episode in episodes for namesake in episode.namesakes)
+    shows_same_pictures = any(map(_with_same_pictures, episodes))
     return not records or shows_same_pictures or any(episode.contents.recording in recordings for episode in episodes)
+
+
+def _with_same_pictures(episode: EpisodeSummary) -> list[int]:
+    """The numbers of the build's episodes that show pictures of this one."""
+    return [namesake.episode for namesake in episode.namesakes if namesake.place == "out"]
 
 
 def _has_changed(before: HeldEpisode, after: HeldEpisode) -> bool:

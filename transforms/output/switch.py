@@ -97,8 +97,7 @@ def finish_interrupted_switch(store: Store) -> None:
     if is_overtaken or broken:
         store.remove([SWITCH])
         return
-    if waiting or announced != switch.manifest:
-        _withdraw_manifest(store, switch)
+    _withdraw_manifest(store, switch)
     end_switch(folder, switch)
 
 
@@ -121,5 +120,6 @@ def _never_moved(store: Store, switch: Switch, listing: Mapping[str, File]) -> s
 
 
 def _withdraw_manifest(store: Store, switch: Switch) -> None:
-    if switch.moves or switch.removals:
+    """A switch that only mends the build leaves it."""
+    if (switch.moves or switch.removals) and store.read_if_present(MANIFEST) != switch.manifest:
         store.remove([MANIFEST])

@@ -60,11 +60,11 @@ class _TarWalk:
 
 def verify_shard(store: Store, shard: Shard, suffixes: list[str]) -> ShardReport:
     """Check a tar, its index and its table."""
-    tar, _, *table = shard.files
+    tar, index_file, *table = shard.files
     faults = [fault for listed in table for fault in verify_file(store, listed)]
     size_fault = _size_fault(store, tar)
     if size_fault:
-        return ShardReport([size_fault, *faults], np.zeros(0, np.int64))
+        return ShardReport([size_fault, *verify_file(store, index_file), *faults], np.zeros(0, np.int64))
 
     checksum = Checksum()
     walk = _TarWalk(shard, suffixes)
@@ -82,7 +82,9 @@ def verify_shard(store: Store, shard: Shard, suffixes: list[str]) -> ShardReport
     elif walk.members != shard.samples * len(suffixes):
         tar_faults.append(f"has a count of {walk.members / len(suffixes):g} samples, not {shard.samples}.")
     index = np.array([*walk.sample_starts, walk.position], "<u8").tobytes()
-    if not tar_faults and store.read_if_present(shard.index_path) != index:
+    if tar_faults:
+        faults += verify_file(store, index_file)
+    elif store.read_if_present(shard.index_path) != index:
         faults.append(f"{shard.index_path} is missing or wrong.")
     return ShardReport([*(f"{shard.path} {fault}" for fault in tar_faults), *faults], np.array(walk.keys, np.int64))
 
@@ -92,7 +94,7 @@ def verify_file(store: Store, listed: ListedFile) -> list[str]:
     size_fault = _size_fault(store, listed)
     if size_fault:
         return [size_fault]
-    if not has_checksum(store, listed):
+    if listed.checksum and not has_checksum(store, listed):
         return [f"{listed.path} is damaged: its checksum differs from the manifest's."]
     return []
 

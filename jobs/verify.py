@@ -10,7 +10,13 @@ from robobake.schemas.manifest import FORMAT_VERSION, Manifest
 from robobake.storage import Store, open_store
 from robobake.transforms.output.companions import CARD, has_edited_card
 from robobake.transforms.output.existing import read_finished_manifest
-from robobake.transforms.output.verification import check_listing, repeated_keys, verify_file, verify_shard
+from robobake.transforms.output.verification import (
+    check_listing,
+    check_manifest_alone,
+    repeated_keys,
+    verify_file,
+    verify_shard,
+)
 from robobake.transforms.source.hub_ids import refuse_bare_hub_id
 
 
@@ -19,7 +25,7 @@ def command(arguments: argparse.Namespace) -> int:
     refuse_bare_hub_id(arguments.out)
     store = open_store(arguments.out, storage_options_of(arguments))
     manifest = read_finished_manifest(store)
-    faults = find_faults(store, manifest, arguments.workers or available_cores())
+    faults = check_manifest_alone(store) or find_faults(store, manifest, arguments.workers or available_cores())
     if faults:
         say("\n".join(faults))
         again = "`robobake update`"

@@ -11,10 +11,13 @@ from robobake.schemas.shard import BLOCK, END, parse_header
 from robobake.schemas.table import parse_table
 from robobake.storage import Store
 from robobake.transforms.output.companions import broken_companions
-from robobake.transforms.output.integrity import has_checksum, read_in_chunks
+from robobake.transforms.output.existing import read_existing_build
+from robobake.transforms.output.integrity import broken_files, has_checksum, read_in_chunks
 from robobake.transforms.output.state import STATE, read_state
 from robobake.transforms.output.tar import member_bytes
 from robobake.transforms.source.columns import Integers
+
+_MANIFEST_DIFFERS = f"{MANIFEST} is damaged: it differs from the one that the build wrote."
 
 
 class ShardReport(Struct, frozen=True):
@@ -99,6 +102,16 @@ def verify_file(store: Store, listed: ListedFile) -> list[str]:
     return []
 
 
+def check_manifest_alone(store: Store) -> list[str]:
+    """The manifest's fault, if the files match the state's copy of it. Judged by it, sound shards would be blamed."""
+    existing = read_existing_build(store)
+    if existing is None or existing.is_announced:
+        return []
+    if broken_files(store, existing.manifest.files, existing.list_files(), witness=None):
+        return []
+    return [_MANIFEST_DIFFERS]
+
+
 def check_listing(store: Store, manifest: Manifest) -> Iterator[str]:
     """What is wrong with the manifest itself, with the small files beside it, and with the folders' listings."""
     listed = {shard.path for shard in manifest.shards}
@@ -115,7 +128,7 @@ def check_listing(store: Store, manifest: Manifest) -> Iterator[str]:
     if state is None:
         yield f"{STATE} is missing or damaged."
     elif state.manifest != store.read(MANIFEST):
-        yield f"{MANIFEST} is damaged: it differs from the one that the build wrote."
+        yield _MANIFEST_DIFFERS
         return
     for path in broken_companions(store, manifest):
         yield f"{path} is missing or damaged."

@@ -20,7 +20,7 @@ class Damage(Struct, frozen=True):
 
 
 class BuildState(Struct, frozen=True):
-    """Written after every other file of a build, so that a file with a later time has been changed since."""
+    """Written after every file that the manifest lists, so that one with a later time has been changed since."""
 
     manifest: bytes  # a second copy, from which a lost or damaged one is restored
     request: str

@@ -31,7 +31,7 @@ class Switch(Struct, frozen=True):
 
     request: str
     moves: list[Move]
-    removals: list[str]  # files of the earlier build that the new one lacks
+    removals: list[str]  # files of the earlier build that the new one lacks, and a generated card that is out of date
     companions: dict[str, bytes]  # only those that have to be written
     manifest: bytes
     state: bytes
@@ -56,18 +56,14 @@ def end_switch(folder: Folder, switch: Switch) -> None:
     """Make the moves that are left. Then write the manifest, if the folder is whole, and remove the staged work."""
     store = folder.store
     manifest = parse_manifest(switch.manifest, MANIFEST)
-    sources = list_folders(store, [*manifest.splits, STAGED_PARTS])
-    make_moves(store, [move for move in switch.moves if move.source in sources])
+    _make_remaining_moves(store, switch, manifest)
     lost = _lost_files(store, switch, manifest)
     if lost:
-        store.remove([SWITCH])
+        _end_without(folder, switch, lost)
         raise EnvironmentalError(f"{store.show(min(lost))} went missing during the build. Run the command again.")
-    store.remove(switch.removals)
-    for path, data in switch.companions.items():
-        folder.write(path, data)
+    _write_small_files(folder, switch)
     if store.read_if_present(MANIFEST) != switch.manifest:
         folder.write(MANIFEST, switch.manifest)
-    folder.write(STATE, switch.state)
     remove_staging(store)
 
 
@@ -80,7 +76,7 @@ def remove_staging(store: Store) -> None:
 
 
 def finish_interrupted_switch(store: Store) -> None:
-    """Carry out a plan that a job has left. If some of its files are lost it is dropped, and a build makes them."""
+    """Carry out a plan that a job has left. If some of its files are lost, the next build makes them."""
     switch = read_record(store, SWITCH, Switch)
     if switch is None:
         return
@@ -94,11 +90,36 @@ def finish_interrupted_switch(store: Store) -> None:
     waiting = {move.target: move.source for move in switch.moves if move.source in listing}
     files = [structs.replace(file, path=waiting.get(file, file.path)) for file in manifest.files]
     broken = broken_files(store, files, listing, witness=store.stat(SWITCH)) | _never_moved(store, switch, listing)
-    if is_overtaken or broken:
+    if is_overtaken or (broken and announced is not None):
         store.remove([SWITCH])
-        return
-    _withdraw_manifest(store, switch)
-    end_switch(folder, switch)
+    elif broken:
+        lost = {file.path for file, now in zip(manifest.files, files) if now.path in broken}
+        _make_remaining_moves(store, switch, manifest)
+        _end_without(folder, switch, lost)
+    else:
+        _withdraw_manifest(store, switch)
+        end_switch(folder, switch)
+
+
+def _make_remaining_moves(store: Store, switch: Switch, manifest: Manifest) -> None:
+    sources = list_folders(store, [*manifest.splits, STAGED_PARTS])
+    make_moves(store, [move for move in switch.moves if move.source in sources])
+
+
+def _write_small_files(folder: Folder, switch: Switch) -> None:
+    """The state comes first, so that no card or manifest is ever newer than what the state knows of."""
+    folder.store.remove(switch.removals)
+    folder.write(STATE, switch.state)
+    for path, data in switch.companions.items():
+        folder.write(path, data)
+
+
+def _end_without(folder: Folder, switch: Switch, lost: set[str]) -> None:
+    """The earlier build is gone, so leave the new one, without a manifest, to be mended like any that lacks files."""
+    folder.store.remove(sorted(lost))
+    _write_small_files(folder, switch)
+    folder.store.remove([CLAIM])
+    folder.store.remove([SWITCH])
 
 
 def _lost_files(store: Store, switch: Switch, manifest: Manifest) -> set[str]:

@@ -14,7 +14,7 @@ from robobake.schemas.part import PARTS, PartRecord
 from robobake.transforms.job import Job
 from robobake.transforms.output import switch
 from robobake.transforms.output.card import card_text
-from robobake.transforms.output.companions import companion_files, companions_to_write, wids_index
+from robobake.transforms.output.companions import CARD, companion_files, companions_to_write, wids_index
 from robobake.transforms.output.existing import ExistingBuild, read_existing_build, read_finished_manifest
 from robobake.transforms.output.folder import SWITCH, read_record
 from robobake.transforms.output.integrity import broken_files
@@ -133,13 +133,17 @@ def _plan_switch(
     main_split = next(iter(manifest.splits.values()))
     document = msgspec.to_builtins(manifest) | wids_index(main_split)
     manifest_bytes = msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
+    card = card_text(manifest).encode()
+    companions = companions_to_write(store, manifest, existing)
+    # Under the new state, the earlier build's card would pass for one that the user has edited.
+    outdated_card = [CARD] if companions.get(CARD) == card else []
     episodes = [episode for part in parts for episode in part.record.episodes]
     state = BuildState(
         manifest=manifest_bytes,
         request=job.folder.request,
         is_fresh=plan.is_fresh,
         recipe_lines=job.recipe.turn_lines,
-        card_checksum=checksum_of(card_text(manifest).encode()),
+        card_checksum=checksum_of(card),
         stamps=plan.stamps,
         landmarks={key: episode.index for episode in episodes for key in episode.landmarks},
         damage=plan.damage,
@@ -147,8 +151,8 @@ def _plan_switch(
     return Switch(
         request=job.folder.request,
         moves=moves,
-        removals=_obsolete(existing, manifest, listing),
-        companions=companions_to_write(store, manifest, existing),
+        removals=[*_obsolete(existing, manifest, listing), *outdated_card],
+        companions=companions,
         manifest=manifest_bytes,
         state=dump_state(state),
     )

@@ -11,10 +11,11 @@ from robobake.schemas.errors import DamageFoundError
 from robobake.schemas.hashing import checksum_of
 from robobake.schemas.manifest import ListedFile, Manifest
 from robobake.schemas.part import PARTS, PartRecord
+from robobake.storage import Store
 from robobake.transforms.job import Job
 from robobake.transforms.output import switch
 from robobake.transforms.output.card import card_text
-from robobake.transforms.output.companions import CARD, companion_files, companions_to_write, wids_index
+from robobake.transforms.output.companions import CARD, companion_files, companions_to_write, wids_index, wids_path
 from robobake.transforms.output.existing import ExistingBuild, read_existing_build, read_finished_manifest
 from robobake.transforms.output.folder import SWITCH, read_record
 from robobake.transforms.output.integrity import broken_files
@@ -31,7 +32,8 @@ from robobake.transforms.source.dataset import list_folders
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.steps import run_task
 
-_OUR_NAMES = re.compile(rf"[\w-]+/shard-\d{{6}}\.tar(\.idx|\.npy)?|{PARTS}/[\w-]+-\d{{6}}\.[\w.]+")
+_SHARD_FILE = re.compile(r"[\w-]+/shard-\d{6}\.tar(\.idx|\.npy)?")
+_PART_FILE = re.compile(rf"{PARTS}/(?P<split>[\w-]+)-\d{{6}}\.(json|columns\.npy|statistics\.msgpack)")
 _MOVES_PER_TASK = 256
 
 
@@ -124,7 +126,7 @@ def _plan_switch(
     job: Job, existing: ExistingBuild | None, manifest: Manifest, plan: BuildPlan, parts: Sequence[ReadyPart]
 ) -> Switch:
     store = job.folder.store
-    earlier_splits = existing.manifest.splits if existing else {}
+    earlier_splits = {*(existing.manifest.splits if existing else ()), *_splits_with_parts(store)}
     listing = list_folders(store, [PARTS, CATALOGUE, *manifest.splits, *earlier_splits])
     moves = [move for part in parts for move in _moves_of(part)]
     if existing:
@@ -151,7 +153,7 @@ def _plan_switch(
     return Switch(
         request=job.folder.request,
         moves=moves,
-        removals=[*_obsolete(existing, manifest, listing), *outdated_card],
+        removals=[*_obsolete(existing, manifest, listing, earlier_splits), *outdated_card],
         companions=companions,
         manifest=manifest_bytes,
         state=dump_state(state),
@@ -176,11 +178,18 @@ def _needed(existing: ExistingBuild, moves: list[Move], listing: Mapping[str, Fi
     return [move for move in moves if move.target not in same or move.target.path in broken]
 
 
-def _obsolete(existing: ExistingBuild | None, manifest: Manifest, listing: Mapping[str, File]) -> list[str]:
+def _splits_with_parts(store: Store) -> set[str]:
+    return {match["split"] for match in map(_PART_FILE.fullmatch, store.list(PARTS)) if match}
+
+
+def _obsolete(
+    existing: ExistingBuild | None, manifest: Manifest, listing: Mapping[str, File], earlier_splits: set[str]
+) -> list[str]:
     """The earlier build's files that the new one lacks. If its manifest is lost, they are known by their names."""
     earlier = {path for path in listing if path.startswith(f"{CATALOGUE}/")}
     if existing:
         earlier |= {file.path for file in existing.manifest.files} | companion_files(existing.manifest).keys()
-    else:
-        earlier |= set(filter(_OUR_NAMES.fullmatch, listing))
+    if not existing or not existing.is_announced:
+        earlier |= {path for path in listing if _SHARD_FILE.fullmatch(path) or _PART_FILE.fullmatch(path)}
+        earlier |= set(map(wids_path, earlier_splits))
     return sorted(earlier - {file.path for file in manifest.files} - companion_files(manifest).keys())

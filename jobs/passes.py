@@ -22,8 +22,8 @@ from robobake.schemas.manifest import Manifest
 from robobake.storage import LocalStore, Store
 from robobake.transforms.job import Job
 from robobake.transforms.output.existing import read_existing_build, read_finished_manifest
-from robobake.transforms.output.folder import RUNS, STAGING, Folder
-from robobake.transforms.output.switch import remove_staging
+from robobake.transforms.output.folder import RUNS
+from robobake.transforms.output.switch import remove_leftovers
 from robobake.transforms.shards.admission import check_options, is_plainly_built
 from robobake.transforms.shards.changes import Changes
 from robobake.transforms.source import Source
@@ -97,7 +97,7 @@ def _start(orders: Mapping[str, Order], outcomes: Outcomes) -> dict[str, _Starte
             job = order.job_for(order.source)
             existing = read_existing_build(job.folder.store) if job.folder.found else None
             if existing and is_plainly_built(job, order.source, existing):
-                _tidy(job.folder)
+                remove_leftovers(job.folder)
                 outcomes.results[name] = Result(existing.manifest, {}, was_complete=True)
                 continue
             check_options(job, existing)
@@ -106,13 +106,6 @@ def _start(orders: Mapping[str, Order], outcomes: Outcomes) -> dict[str, _Starte
         else:
             started[name] = _Started(job, order.source, existing.manifest.fingerprint if existing else None)
     return started
-
-
-def _tidy(folder: Folder) -> None:
-    """Remove what a killed run of this build has left, but never the work of another."""
-    claim = folder.read_claim()
-    if (claim is None or claim.request == folder.request) and folder.store.list(STAGING):
-        remove_staging(folder.store)
 
 
 def _run_pass(runner: Runner, started: Mapping[str, _Started], outcomes: Outcomes) -> dict[str, RobobakeError]:

@@ -21,7 +21,7 @@ from msgspec import Struct, structs
 from robobake.schemas.dataset import File
 from robobake.schemas.errors import EnvironmentalError, RobobakeError, error_types
 from robobake.schemas.hashing import checksum_of
-from robobake.schemas.manifest import MANIFEST, ListedFile
+from robobake.schemas.manifest import ListedFile
 from robobake.schemas.packing import pack, unpack
 from robobake.storage import Store, Write
 from robobake.transforms.output.options import BuildOptions
@@ -128,10 +128,15 @@ class Folder(Struct, frozen=True):
         switch = read_record(self.store, SWITCH, _Request)
         if switch and switch.request == self.request:
             return True
-        if self.store.stat(STATE) in (None, self.found):
-            return False
-        state = read_state(self.store)
-        return state is not None and state.request == self.request and self.store.stat(MANIFEST) is not None
+        state = read_state(self.store) if self.has_newer_build() else None
+        return state is not None and state.request == self.request
+
+    def has_newer_build(self) -> bool:
+        """Whether a build was published here since the job began. A change of the state's mode or owner is none."""
+        state = self.store.stat(STATE)
+        if state is None or self.found is None:
+            return state is not None
+        return (state.version, state.modified) != (self.found.version, self.found.modified)
 
     def note_damage(self, damage: Damage, first_sample: int) -> None:
         """Remember it for later passes and runs. Several tasks may find it, each from its own first sample."""

@@ -13,6 +13,7 @@ from robobake.schemas.errors import EnvironmentalError
 from robobake.schemas.manifest import MANIFEST, ListedFile, Manifest, parse_manifest
 from robobake.schemas.part import PARTS
 from robobake.storage import Store
+from robobake.transforms.output.existing import read_existing_build
 from robobake.transforms.output.folder import CLAIM, STAGED_PARTS, STAGING, SWITCH, Folder, read_record
 from robobake.transforms.output.integrity import broken_files
 from robobake.transforms.output.state import STATE
@@ -60,7 +61,7 @@ def end_switch(folder: Folder, switch: Switch) -> None:
     lost = _lost_files(store, switch, manifest)
     if lost:
         _end_without(folder, switch, lost)
-        raise EnvironmentalError(f"{store.show(min(lost))} went missing during the build. Run the command again.")
+        raise _went_missing(store, lost)
     _write_small_files(folder, switch)
     if store.read_if_present(MANIFEST) != switch.manifest:
         folder.write(MANIFEST, switch.manifest)
@@ -73,6 +74,25 @@ def remove_staging(store: Store) -> None:
     store.remove([CLAIM])
     store.remove([SWITCH])
     store.remove_folder(STAGING)
+
+
+def tidy_after_twin(folder: Folder) -> None:
+    """Undo what a job did while its twin was publishing: it may have staged files, or withdrawn the new manifest."""
+    store = folder.store
+    existing = read_existing_build(store) if store.stat(MANIFEST) is None else None
+    if existing and existing.state:
+        broken = broken_files(store, existing.manifest.files, existing.list_files(), existing.witness)
+        if broken:
+            raise _went_missing(store, broken)
+        folder.write(MANIFEST, existing.state.manifest)
+    remove_leftovers(folder)
+
+
+def remove_leftovers(folder: Folder) -> None:
+    """Once the job's build is in place, remove the staged files, unless another build has begun."""
+    claim = folder.read_claim()
+    if (claim is None or claim.request == folder.request) and folder.store.list(STAGING):
+        remove_staging(folder.store)
 
 
 def finish_interrupted_switch(store: Store) -> None:
@@ -120,6 +140,10 @@ def _end_without(folder: Folder, switch: Switch, lost: set[str]) -> None:
     _write_small_files(folder, switch)
     folder.store.remove([CLAIM])
     folder.store.remove([SWITCH])
+
+
+def _went_missing(store: Store, lost: set[str]) -> EnvironmentalError:
+    return EnvironmentalError(f"{store.show(min(lost))} went missing during the build. Run the command again.")
 
 
 def _lost_files(store: Store, switch: Switch, manifest: Manifest) -> set[str]:

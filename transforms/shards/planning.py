@@ -16,7 +16,7 @@ from robobake.transforms.job import LIBRARIES, Job
 from robobake.transforms.output.existing import read_existing_build
 from robobake.transforms.output.sizes import SampleSize
 from robobake.transforms.output.staged_parts import PartContents, StagedPart, list_staged_parts
-from robobake.transforms.output.state import STATE, Damage
+from robobake.transforms.output.state import Damage
 from robobake.transforms.render.batches import BatchSummary
 from robobake.transforms.render.examples import Example
 from robobake.transforms.render.summary import DatasetSummary, estimate_bytes, refusal, summarise
@@ -67,7 +67,7 @@ NO_PLAN = BuildPlan(Findings(Counts(), [], [], []), [], {}, parts=[], is_fresh=F
 def plan_build(job: Job, batches: Sequence[BatchSummary], open_files: OpenFiles) -> BuildPlan:
     """Stop at any problem. Otherwise decide what to keep and what to write, and stage the work of each part."""
     folder = job.folder
-    if folder.is_settled() or (folder.store.stat(STATE) or folder.found) != folder.found:
+    if folder.is_settled() or folder.has_newer_build():
         raise folder.taken_over()
     summary = summarise(job, batches)
     if summary.problems:

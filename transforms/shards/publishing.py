@@ -99,6 +99,7 @@ def end_publishing(job: Job) -> Manifest:
         run_task(_end_switch, job, planned, OpenFiles())
     if not folder.is_settled():
         raise folder.taken_over()
+    switch.tidy_after_twin(folder)
     return read_finished_manifest(folder.store)
 
 

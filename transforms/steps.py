@@ -28,7 +28,7 @@ def run_task(step: Step[Task, Result], job: Job, task: Task, open_files: OpenFil
     if folder and folder.mixture and folder.failure():
         return None
     try:
-        if job.out and job.out.has_newer_build():
+        if job.out and job.out.has_newer_build() and not job.out.is_settled():
             job.out.check_claim()
         return _with_retries(step, job, task, open_files)
     except (FileNotFoundError, RobobakeError) as raised:

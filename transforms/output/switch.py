@@ -60,7 +60,7 @@ def end_switch(folder: Folder, switch: Switch) -> None:
     _make_remaining_moves(store, switch, manifest)
     lost = _lost_files(store, switch, manifest)
     if lost:
-        _end_without(folder, switch, lost)
+        _end_without(folder, switch, manifest, lost)
         raise _went_missing(store, lost)
     _write_small_files(folder, switch)
     if store.read_if_present(MANIFEST) != switch.manifest:
@@ -79,7 +79,8 @@ def remove_staging(store: Store) -> None:
 def tidy_after_twin(folder: Folder) -> None:
     """Undo what a job did while its twin was publishing: it may have staged files, or withdrawn the new manifest."""
     store = folder.store
-    existing = read_existing_build(store) if store.stat(MANIFEST) is None else None
+    is_withdrawn = store.stat(MANIFEST) is None and store.stat(SWITCH) is None
+    existing = read_existing_build(store) if is_withdrawn else None
     if existing and existing.state:
         broken = broken_files(store, existing.manifest.files, existing.list_files(), existing.witness)
         if broken:
@@ -110,12 +111,11 @@ def finish_interrupted_switch(store: Store) -> None:
     waiting = {move.target: move.source for move in switch.moves if move.source in listing}
     files = [structs.replace(file, path=waiting.get(file, file.path)) for file in manifest.files]
     broken = broken_files(store, files, listing, witness=store.stat(SWITCH)) | _never_moved(store, switch, listing)
-    if is_overtaken or (broken and announced is not None):
+    if is_overtaken:
         store.remove([SWITCH])
     elif broken:
         lost = {file.path for file, now in zip(manifest.files, files) if now.path in broken}
-        _make_remaining_moves(store, switch, manifest)
-        _end_without(folder, switch, lost)
+        _end_without(folder, switch, manifest, lost)
     else:
         _withdraw_manifest(store, switch)
         end_switch(folder, switch)
@@ -134,12 +134,17 @@ def _write_small_files(folder: Folder, switch: Switch) -> None:
         folder.write(path, data)
 
 
-def _end_without(folder: Folder, switch: Switch, lost: set[str]) -> None:
-    """The earlier build is gone, so leave the new one, without a manifest, to be mended like any that lacks files."""
-    folder.store.remove(sorted(lost))
-    _write_small_files(folder, switch)
-    folder.store.remove([CLAIM])
-    folder.store.remove([SWITCH])
+def _end_without(folder: Folder, switch: Switch, manifest: Manifest, lost: set[str]) -> None:
+    """A build that has its manifest stays. Otherwise leave the new one, to be mended like any that lacks files."""
+    store = folder.store
+    if read_record(store, SWITCH, Switch) != switch:
+        return
+    if store.stat(MANIFEST) is None:
+        _make_remaining_moves(store, switch, manifest)
+        store.remove(sorted(lost))
+        _write_small_files(folder, switch)
+        store.remove([CLAIM])
+    store.remove([SWITCH])
 
 
 def _went_missing(store: Store, lost: set[str]) -> EnvironmentalError:

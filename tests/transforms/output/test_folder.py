@@ -7,17 +7,18 @@ import pytest
 
 from robobake.jobs.build import build as build_in_python
 from robobake.transforms.source import Source
-from tests.edits import DATA, FRONT_VIDEO, write_video
+from tests.edits import DATA, FRONT_VIDEO, flip_bit, write_video
 from tests.support import DATASETS, RECIPE, attempt, build, expected, files, refused, samples
 
 NAME = "declared_types"
 
 
 def test_a_change_that_keeps_a_files_size_and_time_is_noticed(copy, out):
-    build(root := copy(NAME), out)
-    status, data = (path := root / FRONT_VIDEO).stat(), bytearray(path.read_bytes())
-    data[-1] ^= 1
-    path.write_bytes(data)
+    root = copy(NAME)
+    build(root, out)
+    path = root / FRONT_VIDEO
+    status = path.stat()
+    path.write_bytes(flip_bit(path.read_bytes(), -1))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert "a different build" in attempt(root, out).err
 
@@ -47,7 +48,8 @@ def test_the_same_build_again_does_nothing(out):
 def test_overwrite_removes_nothing_until_the_new_build_is_checked(out):
     before = files(build(DATASETS / NAME, out))
     assert attempt(DATASETS / NAME, out, "--overwrite", "--cameras", "front").status == 1
-    assert files(out) == before and not (out / ".robobake-staging").exists()
+    assert files(out) == before
+    assert not (out / ".robobake-staging").exists()
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "README.md", "manifest.json", "train/shard-000000.tar"])
@@ -55,7 +57,9 @@ def test_a_folder_with_foreign_files_is_left_alone(name, out):
     (out / name).parent.mkdir(parents=True)
     (out / name).write_text("mine")
     ran = attempt(DATASETS / NAME, out, "--overwrite")
-    assert ran.status == 1 and "new or empty folder" in ran.err and files(out) == {name: b"mine"}
+    assert ran.status == 1
+    assert "new or empty folder" in ran.err
+    assert files(out) == {name: b"mine"}
 
 
 def test_a_foreign_file_in_an_earlier_build_outlasts_overwrite(out):
@@ -66,7 +70,8 @@ def test_a_foreign_file_in_an_earlier_build_outlasts_overwrite(out):
 
 
 def test_the_datasets_folder_and_a_file_are_not_outputs(copy, tmp_path):
-    (tmp_path / "link").symlink_to(root := copy(NAME))
+    root = copy(NAME)
+    (tmp_path / "link").symlink_to(root)
     assert "dataset's own folder" in refused(root, tmp_path / "link", "--overwrite")
     assert "Cannot make the folder" in refused(root, root / DATA)
 
@@ -81,4 +86,4 @@ def test_counters_report_frames_bytes_and_branches(out):
     built = [sample["json"] for sample in samples(out)]
     assert counters["frames"] == counters["samples"] == len(built)
     assert counters["bytes_written"] == sum(path.stat().st_size for path in out.glob("train/*.tar"))
-    assert counters["branch_memory_update"] == sum(it["branch"] == "memory_update" for it in built)
+    assert counters["branch_memory_update"] == sum(record["branch"] == "memory_update" for record in built)

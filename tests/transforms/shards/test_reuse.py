@@ -8,7 +8,7 @@ import pytest
 from robobake.schemas.dataset import Clip, Feature
 from robobake.storage import open_store
 from robobake.transforms.source.video import Video
-from tests.edits import DATA, EPISODES, FRONT_VIDEO, edit_column, write_video
+from tests.edits import DATA, EPISODES, FRONT_VIDEO, edit_column, flip_bit, write_video
 from tests.support import DATASETS, FRONT, attempt, barcode, build, files, picture_at, refused, samples
 
 NAME = "declared_types"
@@ -42,7 +42,8 @@ def test_only_what_the_earlier_build_lacks_is_decoded(again, clean):
 
 @pytest.mark.parametrize("name", [NAME, "embedded_images"])
 def test_new_annotations_keep_the_pictures(name, again, copy, tmp_path):
-    old = build(root := copy(name), tmp_path / "old")
+    root = copy(name)
+    old = build(root, tmp_path / "old")
     edit_column(root / DATA, "language_persistent", lambda rows, _: [row | {"content": "new"} for row in rows])
     assert again(root, old) == (2 * len(samples(old)), 0)
 
@@ -53,13 +54,15 @@ def test_other_picture_settings_reuse_nothing(options, again, clean):
 
 
 def test_a_changed_video_is_decoded_again(again, copy, tmp_path):
-    old = build(root := copy(NAME), tmp_path / "old")
+    root = copy(NAME)
+    old = build(root, tmp_path / "old")
     write_video(root / FRONT_VIDEO, range(1000, 1179))
     assert again(root, old) == (179, 179)
 
 
 def test_a_row_that_now_points_at_another_frame_gets_that_frame(again, copy, tmp_path):
-    write_video((root := copy(NAME)) / FRONT_VIDEO, range(200))
+    root = copy(NAME)
+    write_video(root / FRONT_VIDEO, range(200))
     old = build(root, tmp_path / "old")
     for edge in ("from", "to"):
         edit_column(root / EPISODES, f"videos/{FRONT}/{edge}_timestamp", lambda time, _: time + 1)
@@ -68,20 +71,23 @@ def test_a_row_that_now_points_at_another_frame_gets_that_frame(again, copy, tmp
 
 def test_a_damaged_picture_is_decoded_again(again, clean, tmp_path):
     old = shutil.copytree(clean(NAME), tmp_path / "old")
-    (data := bytearray((shard := old / "train/shard-000000.tar").read_bytes()))[data.index(b"\xff\xda") + 40] ^= 1
-    shard.write_bytes(data)
+    shard = old / "train/shard-000000.tar"
+    data = shard.read_bytes()
+    shard.write_bytes(flip_bit(data, data.index(b"\xff\xda") + 40))
     assert again(DATASETS / NAME, old) == (357, 1)
 
 
 def test_the_earlier_build_must_be_whole_and_elsewhere(clean, tmp_path, out):
     assert "not a finished build" in refused(DATASETS / NAME, out, "--reuse-images", tmp_path)
     ran = attempt(DATASETS / NAME, clean(NAME), "--reuse-images", clean(NAME), "--overwrite", "--seed", "3")
-    assert ran.status == 1 and "--reuse-images" in ran.err
+    assert ran.status == 1
+    assert "--reuse-images" in ran.err
 
 
 def test_frames_between_the_wanted_ones_are_not_decoded(tmp_path):
     write_video(tmp_path / "a.mp4", range(200), g=2, bf=0)
-    store, decoded = open_store(tmp_path), []
+    store = open_store(tmp_path)
+    decoded = []
     video = Video(store, Clip("a.mp4", file=store.stat("a.mp4")), Feature("video"), 10)
     decoder = video._decoder
 
@@ -94,5 +100,5 @@ def test_frames_between_the_wanted_ones_are_not_decoded(tmp_path):
 
     video._decoder = Counting()
     wanted = list(range(1, 200, 10))
-    assert [barcode(picture_at(video, it / 10)) for it in wanted] == wanted
+    assert [barcode(picture_at(video, frame / 10)) for frame in wanted] == wanted
     assert len(decoded) <= 2 * len(wanted)

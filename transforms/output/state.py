@@ -40,7 +40,11 @@ def dump_state(state: BuildState) -> bytes:
 
 def read_state(store: Store) -> BuildState | None:
     """None if it is missing or damaged."""
-    stored = store.read_if_present(STATE) or b""
+    return parse_state(store.read_if_present(STATE) or b"")
+
+
+def parse_state(stored: bytes) -> BuildState | None:
+    """None if it is damaged."""
     data = stored[_CHECKSUM_LENGTH:]
     if stored[:_CHECKSUM_LENGTH] != checksum_of(data).encode():
         return None

@@ -16,7 +16,7 @@ from robobake.storage import Store
 from robobake.transforms.output.existing import read_existing_build
 from robobake.transforms.output.folder import CLAIM, STAGED_PARTS, STAGING, SWITCH, Folder, read_record
 from robobake.transforms.output.integrity import broken_files
-from robobake.transforms.output.state import STATE
+from robobake.transforms.output.state import STATE, dump_state, parse_state
 from robobake.transforms.source.dataset import list_folders
 
 
@@ -142,9 +142,15 @@ def _end_without(folder: Folder, switch: Switch, manifest: Manifest, lost: set[s
     if store.stat(MANIFEST) is None:
         _make_remaining_moves(store, switch, manifest)
         store.remove(sorted(lost))
-        _write_small_files(folder, switch)
+        _write_small_files(folder, structs.replace(switch, state=_as_unfinished(switch.state)))
         store.remove([CLAIM])
     store.remove([SWITCH])
+
+
+def _as_unfinished(stored: bytes) -> bytes:
+    """A state that answers no request, so that no job takes its own for done."""
+    state = parse_state(stored)
+    return dump_state(structs.replace(state, request="")) if state else stored
 
 
 def _went_missing(store: Store, lost: set[str]) -> EnvironmentalError:

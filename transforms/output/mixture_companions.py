@@ -13,9 +13,6 @@ from robobake.transforms.output.markdown import code_block, escaped
 
 METADATASET = "metadataset.yaml"
 
-# `datasets` loads a configuration called `default` when none is asked for. No dataset's name has a dot.
-_RENAMED_CONFIGURATIONS = {"default": "default.dataset"}
-
 _INTRODUCTION = """\
 A mixture of LeRobot datasets that robobake rendered into WebDataset shards, with a folder for each.
 The shares are applied when reading, so a reader that takes every shard once does not give them.
@@ -95,9 +92,8 @@ def _card_header(manifest: MixtureManifest, first: Manifest) -> dict[str, Any]:
     configurations = []
     declarations = []
     for dataset in manifest.datasets:
-        name = _RENAMED_CONFIGURATIONS.get(dataset.name, dataset.name)
-        configurations.append({"config_name": name, "data_files": _data_files(dataset)})
-        declarations.append({"config_name": name, **header["dataset_info"]})
+        configurations.append({"config_name": dataset.name, "data_files": _data_files(dataset)})
+        declarations.append({"config_name": dataset.name, **header["dataset_info"]})
     return header | {"configs": configurations, "dataset_info": declarations}
 
 

@@ -61,6 +61,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _define_update(command("update", "bring a build up to date with its dataset, or with another recipe"))
     _define_verify(command("verify", "check every shard of a build against its manifest"))
     _define_recipe(command("recipe", "list the bundled recipes, or print one to edit"))
+    _define_mixture(command("mixture", "print a mixture file to start from, which joins several datasets"))
 
     arguments, unknown_words = parser.parse_known_args(argv)
     command_parser = commands.choices[arguments.command]
@@ -165,6 +166,11 @@ def _define_recipe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", help="the recipe to print")
     parser.add_argument("--for", dest="dataset", help="fit it to this dataset's annotations and cameras")
     _add_annotation_settings(parser)
+    _add_storage_option(parser)
+
+
+def _define_mixture(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("datasets", nargs="+", metavar="dataset", help=_DATASET_HELP)
     _add_storage_option(parser)
 
 

@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent import futures
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ from robobake.transforms.source import Source
 from robobake.transforms.wiring import COUNTERS
 
 _SECONDS_TO_CANCEL = 1.5
+_SECONDS_BETWEEN_WAKINGS = 0.1
 
 
 class Runner:
@@ -87,14 +88,15 @@ class Runner:
     def _run(self, jobs: Sequence[Job], transform: Callable[[Pool | None], Any]) -> Counter[str]:
         stores = list(dict.fromkeys(store for job in jobs for store in job.stores))
         with contextlib.ExitStack() as stack:
+            stack.enter_context(_beam_logging(shows_dataflow=self._placement.is_dataflow))
+            after_pool = stack.enter_context(contextlib.ExitStack())
             pool = None
             if self._placement.is_in_this_process:
                 pool = stack.enter_context(local_pool(self._local_workers or available_cores()))
             stack.enter_context(self._own_errors(stores))
-            stack.enter_context(_beam_logging(shows_dataflow=self._placement.is_dataflow))
             pipeline = self._pipeline(stores, stack)
             pipeline | transform(pool)
-            result = _in_thread(pipeline.run) if self._placement.is_local else pipeline.run()
+            result = _in_thread(pipeline.run, after_pool) if self._placement.is_local else pipeline.run()
             if self.only_builds_graph:
                 return Counter()
             _wait(result)
@@ -148,9 +150,12 @@ def _beam_logging(shows_dataflow: bool) -> Iterator[None]:
         dataflow.setLevel(level)
 
 
-def _in_thread(function: Callable[[], Any]) -> Any:
-    """Keep Beam off the main thread, where it would take Ctrl-C for the failure of a step."""
-    outcome: Future[Any] = Future()
+def _in_thread(function: Callable[[], Any], afterwards: contextlib.ExitStack) -> Any:
+    """Keep Beam off the main thread, where it would take Ctrl-C for the failure of a step.
+
+    The thread fails once the pool has stopped. `afterwards` waits for that, so that Beam is still quiet by then.
+    """
+    outcome: futures.Future[Any] = futures.Future()
 
     def run() -> None:
         try:
@@ -159,6 +164,10 @@ def _in_thread(function: Callable[[], Any]) -> Any:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
+    afterwards.callback(futures.wait, [outcome], _SECONDS_TO_CANCEL)
+    # A signal to a suspended job may reach any thread, and Python handles it only when the main one wakes.
+    while not outcome.done():
+        futures.wait([outcome], _SECONDS_BETWEEN_WAKINGS)
     return outcome.result()
 
 

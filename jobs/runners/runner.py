@@ -1,5 +1,6 @@
 """Running a job on the runner that Beam's options name, with robobake's errors instead of Beam's."""
 
+import atexit
 import contextlib
 import logging
 import pickle
@@ -94,6 +95,8 @@ class Runner:
             if self._placement.is_in_this_process:
                 pool = stack.enter_context(local_pool(self._local_workers or available_cores()))
             stack.enter_context(self._own_errors(stores))
+            if not self._placement.is_local:
+                stack.callback(_quieten_exit)
             pipeline = self._pipeline(stores, stack)
             pipeline | transform(pool)
             result = _in_thread(pipeline.run, after_pool) if self._placement.is_local else pipeline.run()
@@ -148,6 +151,11 @@ def _beam_logging(shows_dataflow: bool) -> Iterator[None]:
         root.removeHandler(placeholder)
         dataflow.removeHandler(printer)
         dataflow.setLevel(level)
+
+
+def _quieten_exit() -> None:
+    """Beam logs a warning as it stops its job server at exit. What is registered after that runs before it."""
+    atexit.register(logging.getLogger().addHandler, logging.NullHandler())
 
 
 def _in_thread(function: Callable[[], Any], afterwards: contextlib.ExitStack) -> Any:

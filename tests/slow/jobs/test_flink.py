@@ -13,8 +13,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.edits import overwrite_the_middle
+from tests.slow.recordings import IN_PARTS, record_episodes, reverse_actions
 from tests.slow.servers import free_port, process
-from tests.support import COMMAND, CONFORMANCE, DATASETS, RECIPE, ROOT, files
+from tests.support import COMMAND, CONFORMANCE, DATASETS, RECIPE, ROOT, build, files, manifest, run
 
 NAME = "annotated_video"
 HERE = Path(__file__).parent / "flink"
@@ -58,7 +60,10 @@ class Cluster:
         last = max(jobs, key=lambda job: job["start-time"])
         return self.ask(f"jobs/{last['jid']}")
 
-    def build(self, out, *options):
+    def build(self, out, *options, dataset=DATASETS / NAME):
+        return self.run("build", dataset, out, "--recipe", RECIPE, *options)
+
+    def run(self, *words):
         beam = [
             "--runner=FlinkRunner",
             f"--flink_master=127.0.0.1:{self.rest}",
@@ -68,9 +73,8 @@ class Cluster:
             "--environment_type=EXTERNAL",
             f"--environment_config=localhost:{self.pool}",
         ]
-        words = [*COMMAND, "build", DATASETS / NAME, out, "--recipe", RECIPE, *beam, *options]
         env = os.environ | {"JDK_JAVA_OPTIONS": " ".join(OPENS)}
-        return subprocess.run(words, capture_output=True, text=True, timeout=280, env=env)
+        return subprocess.run([*COMMAND, *words, *beam], capture_output=True, text=True, timeout=560, env=env)
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +139,7 @@ def test_flink_writes_the_same_bytes_as_the_local_runner(flink, clean, out):
 
 
 def test_flink_writes_the_same_bytes_when_tasks_fail_and_are_retried(flink, clean, out):
-    for name in ("unit-000003", "shard-000005.tar.idx"):
+    for name in ("encoded-", "shard-000005.tar.idx"):
         (flink.faults / name).touch()
     ran = flink.build(out, "--runner-option", "execution_retry_delay=123")
     assert ran.returncode == 0, ran.stderr
@@ -154,3 +158,31 @@ def test_flink_brings_bad_input_back_as_a_few_lines(flink, out):
     assert message.startswith("Episode 0, frame 0: the binding 'vqa'")
     assert len(message.splitlines()) == 2
     assert "Traceback" not in ran.stderr
+
+
+def test_flink_builds_and_updates_many_parts_as_the_local_runner_does(flink, tmp_path, out):
+    source = record_episodes(tmp_path / "source", episodes=6)
+    local = build(source, tmp_path / "local", *IN_PARTS)
+    ran = flink.build(out, *IN_PARTS, dataset=source)
+    assert ran.returncode == 0, ran.stderr
+    assert len(manifest(out)["parts"]) == 3
+    assert files(out) == files(local)
+
+    record_episodes(source, episodes=8)
+    reverse_actions(source, episode=1)
+    locally = run("update", source, local)
+    ran = flink.run("update", source, out)
+    assert ran.returncode == 0, ran.stderr
+    assert "in 2 of 4 parts" in ran.stdout
+    assert ran.stdout.splitlines()[1:] == locally.out.splitlines()[1:]
+    assert files(out) == files(local)
+
+
+def test_flink_skips_an_episode_that_only_decoding_shows_to_be_bad(flink, copy, tmp_path, out):
+    """The first job ends with an error, whose type alone tells the driver to start a second."""
+    source = copy("declared_types")
+    overwrite_the_middle(source)
+    ran = flink.build(out, "--skip-bad-episodes", dataset=source)
+    assert ran.returncode == 0, ran.stderr
+    assert [problem["episode"] for problem in manifest(out)["skipped_episodes"]] == [1]
+    assert files(out) == files(build(source, tmp_path / "local", "--skip-bad-episodes"))

@@ -10,8 +10,11 @@ import webdataset
 import wids
 from megatron import energon
 
-from tests.edits import DATA, edit_column, edit_feature
-from tests.support import CONFORMANCE, DATASETS, FRONT, barcode, build, read_shard, records
+from robobake.jobs.demo import scene
+from robobake.loaders import ShardDataset
+from tests.edits import DATA, edit_column, edit_feature, replace_video
+from tests.slow.recordings import FRAMES, IN_PARTS, record_episodes
+from tests.support import CONFORMANCE, DATASETS, FRONT, barcode, build, manifest, read_shard, records, run
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +37,48 @@ def tricky(tmp_path_factory):
     return out
 
 
+@pytest.fixture(scope="module")
+def updated(tmp_path_factory):
+    """A build that has several parts in each split, after episodes were added and removed."""
+    folder = tmp_path_factory.mktemp("updated")
+    source = with_barcodes(folder / "source", episodes=6)
+    out = build(
+        source,
+        folder / "out",
+        "--val",
+        "0.3",
+        "--window",
+        "action=0:3",
+        "--recipe",
+        "subtask",
+        "--cameras",
+        "front",
+        *IN_PARTS,
+    )
+    for episodes in (12, 10):
+        with_barcodes(source, episodes)
+        assert run("update", source, out).status == 0
+
+    splits = [part["split"] for part in manifest(out)["parts"]]
+    assert splits.count("train") > 1
+    assert splits.count("val") > 1
+    indices = [record["index"] for split in ("train", "val") for record in records(out, split)]
+    assert sorted(indices) == list(range(10 * FRAMES))
+    return out
+
+
+def with_barcodes(root, episodes):
+    record_episodes(root, episodes)
+    replace_video(root, range(episodes * FRAMES), fps=scene.RIG.fps, g=2)
+    edit_feature(root, FRONT, shape=[96, 128, 3], info={})
+    return root
+
+
+def with_shard_dataset(out, split):
+    for sample in ShardDataset(out, split=split):
+        yield sample["json"]
+
+
 def with_webdataset(out, split):
     paths = [str(path) for path in (out / split).glob("*.tar")]
     for sample in webdataset.WebDataset(paths, shardshuffle=False).decode():
@@ -42,9 +87,10 @@ def with_webdataset(out, split):
 
 def with_datasets(out, split, streaming=False):
     dataset = datasets.load_dataset(str(out), split=split, streaming=streaming, cache_dir=str(out.parent / "cache"))
+    (joints,) = manifest(out)["features"]["action"]["shape"]
     for sample in dataset:
         assert barcode(np.asarray(sample[f"{FRONT}.jpg"])) == sample["json"]["index"]
-        assert np.shape(sample["action.npy"]) == (3, 6)
+        assert np.shape(sample["action.npy"]) == (3, joints)
         assert len(sample["action_is_pad.npy"]) == 3
         yield sample["json"]
 
@@ -77,7 +123,11 @@ def with_energon(out, split):
 
 
 @pytest.mark.parametrize("split", ["train", "val"])
-@pytest.mark.parametrize("reader", [with_webdataset, with_datasets, with_datasets_streaming, with_wids, with_energon])
-def test_every_sample_comes_back_intact(reader, split, tricky):
-    read = sorted(reader(tricky, split), key=lambda record: record["index"])
-    assert read == records(tricky, split)
+@pytest.mark.parametrize(
+    "reader", [with_shard_dataset, with_webdataset, with_datasets, with_datasets_streaming, with_wids, with_energon]
+)
+@pytest.mark.parametrize("kind", ["tricky", "updated"])
+def test_every_sample_comes_back_intact(kind, reader, split, request):
+    out = request.getfixturevalue(kind)
+    read = sorted(reader(out, split), key=lambda record: record["index"])
+    assert read == records(out, split)

@@ -1,8 +1,9 @@
-"""The examples in docs/training.md run, and those that train learn."""
+"""The examples in docs/training.md run, and those that train learn. So does one that users may have copied."""
 
 import json
 import math
 import re
+import shutil
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.slow.models import shrunken_model
-from tests.support import ROOT, build, run, samples
+from tests.support import ROOT, build, run, samples, shards
 
 PAGE = (ROOT / "docs/training.md").read_text()
 EXAMPLES = dict(re.findall(r"(?s)## (\w+)\n(?:(?!\n## ).)*?```python\n(.*?)```", PAGE))
@@ -59,3 +60,32 @@ def test_the_trl_example_learns(workplace):
     losses = [loss for loss in json.loads(lines[-1]) if loss]
     assert all(map(math.isfinite, losses))
     assert np.mean(losses[-4:]) < np.mean(losses[:4]) - 1
+
+
+FIRST_PIPELINE_EXAMPLE = """\
+import apache_beam as beam
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from robobake.recipes import load_recipe
+from robobake.schemas.settings import Settings
+from robobake.transforms.job import Job
+from robobake.transforms.pipeline import Encode, GroupByEpisode, LayOut, Publish, Render, Shuffle, WriteShards
+from robobake.transforms.source import open_source
+from robobake.transforms.storage import open_store
+
+source = open_source("robobake-demo/dataset", Settings(stride=5))
+job = Job.create(source, load_recipe("subtask"), open_store("strided"))
+with beam.Pipeline(FnApiRunner()) as pipeline:
+    planned = pipeline | GroupByEpisode(job, source) | Render(job) | LayOut(job)
+    receipts = planned["units"] | Encode(job) | Shuffle() | WriteShards(job)
+    (planned["plan"], receipts) | Publish(job, source) | beam.Map(lambda manifest: print(manifest.findings.mix))
+"""
+
+
+def test_the_first_releases_example_of_the_transforms_still_runs(workplace, tmp_path):
+    shutil.copytree(workplace / "demo", tmp_path / "robobake-demo")
+    ran = subprocess.run([sys.executable, "-c", FIRST_PIPELINE_EXAMPLE], cwd=tmp_path, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+    assert "high_level_subtask" in ran.stdout
+    by_command = build(workplace / "demo/dataset", tmp_path / "out", "--recipe", "subtask", "--stride", "5")
+    assert shards(tmp_path / "strided") == shards(by_command)

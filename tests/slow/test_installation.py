@@ -1,13 +1,18 @@
 """robobake installed outside the checkout, and the job that it makes for Dataflow."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
+from msgspec import structs
 
+from robobake.jobs.demo import scene
+from robobake.jobs.demo.recording import record
+from robobake.schemas.hashing import digest
 from tests.slow.servers import ONLY_LOOPBACK
 from tests.support import DATASETS, ROOT, shards
 
@@ -15,7 +20,9 @@ PINS = ROOT / "requirements" / "base.txt"
 
 
 def call(*words, **options):
-    ran = subprocess.run([str(word) for word in words], capture_output=True, text=True, timeout=300, **options)
+    """Without `PYTHONPATH`, which could offer the checkout in place of what is installed."""
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    ran = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300, env=env, **options)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     return ran.stdout
 
@@ -60,13 +67,13 @@ def test_the_demo_works_from_a_git_url(repository, tmp_path):
     assert "subtask_joint" in call(programs / "robobake", "recipe", cwd=tmp_path)
 
 
-def construct_for_dataflow(programs, folder):
+def construct_for_dataflow(programs, folder, dataset=DATASETS / "declared_types"):
     """Build the job in a network namespace that has only loopback, with a GCS emulator inside it."""
     script = f"""
 import subprocess, sys
 from tests.slow.servers import gcs_bucket
 with gcs_bucket() as bucket:
-    source = bucket.upload({str(DATASETS / "declared_types")!r}, "declared_types")
+    source = bucket.upload({str(dataset)!r}, "dataset")
     command = [{str(programs / "robobake")!r}, "build", source, "gs://bucket/out", "--recipe", "subtask"]
     sys.exit(subprocess.run([*command, *bucket.options, *sys.argv[1:]]).returncode)
 """
@@ -84,6 +91,16 @@ with gcs_bucket() as bucket:
     return json.loads((folder / "template").read_text()), wheel
 
 
+def graph_size(programs, folder, episodes):
+    """For a dataset in which each episode has a task of its own."""
+    take = scene.stage(0, 12)
+    takes = (structs.replace(take, task=f"Task {digest(number)}") for number in range(episodes))
+    record(folder / "dataset", structs.replace(scene.RIG, cameras=()), takes)
+    construct_for_dataflow(programs, folder, folder / "dataset")
+    (graph,) = folder.rglob("pipeline.pb")
+    return graph.stat().st_size
+
+
 def contents(wheel):
     with zipfile.ZipFile(wheel) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
@@ -96,6 +113,10 @@ def test_dataflow_gets_the_job_and_a_wheel_that_does_the_same_work(driver, repos
     for step in ("Render", "Encode", "WriteShards", "Publish"):
         assert f"Bake/{step}".encode() in graph.read_bytes()
     assert not list((tmp_path / "from-wheel").rglob("*main_session*"))
+
+    few = graph_size(driver, tmp_path / "few", episodes=2)
+    many = graph_size(driver, tmp_path / "many", episodes=2000)
+    assert abs(many - few) < 2000  # less than a byte for each episode
 
     # As on a worker: Beam is there already, and pip gets the rest from the wheel's own list.
     worker = environment(tmp_path / "worker", "--constraint", PINS, "apache-beam", wheel)

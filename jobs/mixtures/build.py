@@ -10,6 +10,8 @@ from robobake.jobs.build import open_output, refuse_same_folder, runner_of
 from robobake.jobs.mixtures.baking import MixtureResult, bake_mixture
 from robobake.jobs.mixtures.file import load_mixture
 from robobake.jobs.mixtures.names import some_of
+from robobake.jobs.mixtures.overview import overview_of_builds
+from robobake.jobs.mixtures.table import describe_overview
 from robobake.jobs.terminal.printing import plural, say, size
 from robobake.jobs.terminal.report import bullet
 from robobake.schemas.errors import RobobakeError
@@ -49,15 +51,15 @@ def describe_mixture_result(result: MixtureResult, place: str, out: Store, secon
     if manifest is None:
         yield "The job's graph is built. Nothing was run. Once it has run, this command writes the mixture's manifest."
         return
-    shards = [shard for dataset in manifest.datasets for split in dataset.splits.values() for shard in split]
-    samples = plural(sum(shard.samples for shard in shards), "sample")
-    held = f"{samples} from {plural(len(manifest.datasets), 'dataset')}, {size(sum(shard.size for shard in shards))}"
+    builds = {name: build.manifest for name, build in result.builds.items() if build.manifest}
+    overview = overview_of_builds(manifest, builds)
+    held = f"{overview.contents}, {size(overview.size)}"
     if result.was_complete:
         yield f"{place} is already built: {held}."
     else:
         yield f"Built {place} in {seconds:.1f} s: {held}."
         yield from map(bullet, _work_done(result, out))
-    yield from map(bullet, manifest.notes)
+    yield from describe_overview(overview)
 
 
 def _open_old(arguments: argparse.Namespace, out: Store) -> Store:

@@ -2,7 +2,7 @@
 
 import argparse
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -14,39 +14,91 @@ from robobake.jobs.terminal.printing import plural, say, size, table
 from robobake.jobs.terminal.report import describe_findings, describe_problems
 from robobake.recipes import Recipe, load_recipe
 from robobake.schemas.dataset import Feature
-from robobake.schemas.errors import Problem, RobobakeError
+from robobake.schemas.errors import EnvironmentalError, Problem, RobobakeError
 from robobake.schemas.findings import Counts
-from robobake.storage import open_store
+from robobake.storage import Store, open_store
 from robobake.transforms.job import Job
 from robobake.transforms.render.summary import DatasetSummary, estimate_bytes, samples_by_split
 from robobake.transforms.source import Source, open_source
 
 
-class _Inspection(Struct, frozen=True):
+class Subject(Struct, frozen=True):
+    """A dataset to inspect."""
+
+    source: Source
+    recipe: Recipe
+
+
+class Inspection(Struct, frozen=True):
     """A dataset that could be opened, and what rendering it showed."""
 
     source: Source
     job: Job
     summary: DatasetSummary
-    is_recipe_broken: bool  # it was rendered without one then, which says nothing about the build
+    is_recipe_broken: bool = False  # it was rendered without one then, which says nothing about the build
 
     @property
     def estimated_bytes(self) -> int:
+        """What its shards would take."""
         return estimate_bytes(self.summary.sound_episodes, self.job.sample_size)
+
+
+Outcome = Inspection | RobobakeError
 
 
 def inspect(source: Source, recipe: Recipe, runner: Runner, deep: bool = False) -> tuple[Job, DatasetSummary]:
     """Render a dataset as a build would. With `deep`, decode it too."""
+    (outcome,) = inspect_all([Subject(source, recipe)], runner, deep)
+    if isinstance(outcome, RobobakeError):
+        raise outcome
+    return outcome.job, outcome.summary
+
+
+def inspect_all(subjects: Sequence[Subject], runner: Runner, deep: bool = False) -> list[Outcome]:
+    """The same for several, in one Beam job. An error that stops one dataset stands in its place."""
     if not deep:
-        job = Job.create(source, recipe)
-        return job, runner.inspect(job, source)
+        return list(_inspect_in(dict.fromkeys(range(len(subjects))), subjects, runner).values())
     with tempfile.TemporaryDirectory(prefix="robobake-") as scratch:
-        job = Job.create(source, recipe, open_store(scratch))
-        summary = runner.inspect(job, source, decode=True)
-        if job.folder.noted_damage():  # count again without those episodes, as a build's next pass would
-            job = Job.create(source, recipe, job.folder.store)
-            summary = runner.inspect(job, source)
-    return job, summary
+        folders = {number: open_store(scratch).below(str(number)) for number in range(len(subjects))}
+        outcomes = _inspect_in(folders, subjects, runner, decode=True)
+        damaged = {
+            number: folders[number]
+            for number, outcome in outcomes.items()
+            if isinstance(outcome, Inspection) and outcome.job.folder.noted_damage()
+        }
+        # Count again without those episodes, as a build's next pass would.
+        return list((outcomes | _inspect_in(damaged, subjects, runner)).values())
+
+
+def _inspect_in(
+    folders: Mapping[int, Store | None], subjects: Sequence[Subject], runner: Runner, decode: bool = False
+) -> dict[int, Outcome]:
+    """Inspect the subjects that `folders` has the numbers of. A folder takes the notes of damage."""
+    outcomes: dict[int, Outcome] = {}
+    jobs = {}
+    for number, folder in folders.items():
+        try:
+            jobs[number] = Job.create(subjects[number].source, subjects[number].recipe, folder)
+        except RobobakeError as error:
+            outcomes[number] = error
+    if jobs:
+        sources = [subjects[number].source for number in jobs]
+        outcomes.update(zip(jobs, _run_jobs(list(jobs.values()), sources, runner, decode), strict=True))
+    return {number: outcomes[number] for number in folders}
+
+
+def _run_jobs(jobs: list[Job], sources: list[Source], runner: Runner, decode: bool) -> list[Outcome]:
+    """The rare error that is raised, and not noted, ends the Beam job for all. Halving finds out whose it is."""
+    try:
+        summaries = runner.inspect_all(jobs, sources, decode)
+    except RobobakeError as error:
+        if len(jobs) == 1:
+            return [error]
+        if type(error) is EnvironmentalError:  # such as a full disk, which is nobody's
+            raise
+        halves = (slice(len(jobs) // 2), slice(len(jobs) // 2, None))
+        return [outcome for half in halves for outcome in _run_jobs(jobs[half], sources[half], runner, decode)]
+    return [Inspection(source, job, summary) for source, job, summary in zip(sources, jobs, summaries, strict=True)]
 
 
 def command(arguments: argparse.Namespace) -> int:
@@ -73,20 +125,26 @@ def command(arguments: argparse.Namespace) -> int:
     return 1 if problems else 0
 
 
-def _inspect_dataset(arguments: argparse.Namespace, recipe: Recipe, is_recipe_broken: bool) -> _Inspection:
+def _inspect_dataset(arguments: argparse.Namespace, recipe: Recipe, is_recipe_broken: bool) -> Inspection:
     source = open_source(arguments.dataset, settings_of(arguments), storage_options_of(arguments))
     job, summary = inspect(source, recipe, Runner(local_workers=arguments.workers), arguments.deep)
-    return _Inspection(source, job, summary, is_recipe_broken)
+    return Inspection(source, job, summary, is_recipe_broken)
 
 
-def _json_report(inspection: _Inspection | None, problems: list[Problem]) -> str:
+def _json_report(inspection: Inspection | None, problems: list[Problem]) -> str:
     report: dict[str, Any] = {"ok": not problems, "problems": problems}
     if inspection:
-        report |= _dataset_fields(inspection)
+        report |= dataset_fields(inspection)
+    return json_text(report)
+
+
+def json_text(report: Mapping[str, Any]) -> str:
+    """A report as `--json` prints it."""
     return msgspec.json.format(msgspec.json.encode(report)).decode()
 
 
-def _dataset_fields(inspection: _Inspection) -> dict[str, Any]:
+def dataset_fields(inspection: Inspection) -> dict[str, Any]:
+    """What `--json` says about a dataset."""
     job = inspection.job
     findings = inspection.summary.findings
     return {
@@ -105,7 +163,7 @@ def _dataset_fields(inspection: _Inspection) -> dict[str, Any]:
     }
 
 
-def _text_report(inspection: _Inspection | None, problems: list[Problem], deep: bool) -> str:
+def _text_report(inspection: Inspection | None, problems: list[Problem], deep: bool) -> str:
     lines: list[str] = []
     if inspection:
         lines += _describe_dataset(inspection)
@@ -114,14 +172,18 @@ def _text_report(inspection: _Inspection | None, problems: list[Problem], deep: 
         lines.append(f"\nA build would fail, with {plural(len(problems), 'problem')}:")
         lines += describe_problems(problems)
         return "\n".join(lines).lstrip()
-    if inspection and inspection.job.dataset.cameras and not deep:
-        lines.append("\nNo problems. Pictures were not decoded; --deep does that.")
-    else:
-        lines.append("\nNo problems.")
+    lines.append(all_clear([inspection.job] if inspection else [], deep))
     return "\n".join(lines)
 
 
-def _describe_dataset(inspection: _Inspection) -> Iterator[str]:
+def all_clear(jobs: Sequence[Job], deep: bool) -> str:
+    """The end of a report without problems."""
+    if not deep and any(job.dataset.cameras for job in jobs):
+        return "\nNo problems. Pictures were not decoded; --deep does that."
+    return "\nNo problems."
+
+
+def _describe_dataset(inspection: Inspection) -> Iterator[str]:
     job = inspection.job
     info = job.dataset.info
     counts = inspection.summary.findings.counts
@@ -154,7 +216,7 @@ def _style_rows(counts: Counts) -> Iterator[list[str]]:
         yield [style, "events", f"{count:,}"]
 
 
-def _describe_build(inspection: _Inspection) -> Iterator[str]:
+def _describe_build(inspection: Inspection) -> Iterator[str]:
     summary = inspection.summary
     samples = summary.findings.counts.samples
     if samples and not inspection.is_recipe_broken:

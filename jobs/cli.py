@@ -27,6 +27,7 @@ _COMMAND_MODULES = {
 # Those that take the place of some of them when DATASET is a mixture file.
 _MIXTURE_MODULES = {
     "build": "robobake.jobs.mixtures.build",
+    "check": "robobake.jobs.mixtures.check",
     "update": "robobake.jobs.mixtures.build",
 }
 _FAILED = 1

@@ -46,7 +46,10 @@ def parquet_bytes(rows):
             "Labels of Monday\n\nepisode_index\tstart\tend\ttext\twho\n"
             "0.0\t0:00.5\t0:01.2\treach, café\tme\n0\t0:02\t\tlift\n",
         ),
-        ("a.txt", "sep=|\ntext | Start Frame | end_frame | episode|\nlift|20||0|\n reach,\xa0cafe\u0301 |5|1.2E+01|0|\n"),
+        (
+            "a.txt",
+            "sep=|\ntext | Start Frame | end_frame | episode|\nlift|20||0|\n reach,\xa0cafe\u0301 |5|1.2E+01|0|\n",
+        ),
         (
             "a.csv",
             'episode,start,end,style,text\r0,"0,5",1.2 s,Subtask,"reach, café"\r'

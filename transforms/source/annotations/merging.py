@@ -75,7 +75,7 @@ class _Merge:
     def add(self, reader: Reader, annotations: Annotations) -> None:
         """If it raises, nothing has been taken."""
         taken = self._styles
-        if isinstance(reader, Form) and annotations.spans:
+        if isinstance(reader, Form) and any(self._frames.persistent):
             taken = taken | {row.style for rows in distinct(self._frames.persistent).values() for row in rows}
         spans = _shown(annotations.spans, taken, len(self._frames.index))
         rows = span_rows([span for span in spans if span.style != TASK], self._frames, self._fps, reader.name)

@@ -17,10 +17,11 @@ def span_rows(spans: Sequence[Span], frames: Frames, fps: float, origin: str) ->
     if not spans:
         return []
     times = frames.timestamp.astype(np.float32)
-    if not (times[1:] > times[:-1]).all():
+    latest = times[-1]
+    if np.count_nonzero(times[1:] <= times[:-1]):
+        latest = times.max()
         times = _untangled(times, spans)
-    edges: list[float] = times.tolist()
-    edges.append(float(frames.timestamp.astype(np.float32).max()) + 1 / fps)
+    edges: list[float] = [*times.tolist(), float(latest) + 1 / fps]
     return [
         Row(
             role=span.role or usual_role(span.style),

@@ -1,7 +1,7 @@
 """Spans of frames, and what is left of those that overlap."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
@@ -50,18 +50,20 @@ def without_overlaps(spans: Sequence[Span], length: int) -> list[Span]:
 
     The later start wins, and of equal starts the span that is listed later. A span goes on after one inside it ends.
     """
-    ordered = sorted(
-        (span for span in spans if max(span.start, 0) < min(span.end, length)), key=lambda span: span.start
-    )
-    if all(before.end <= after.start for before, after in pairwise(ordered)):
-        return [_cut(span, max(span.start, 0), min(span.end, length)) for span in ordered]
+    if _follow_each_other(spans, length):
+        return list(spans)
+    ordered = sorted((span for span in spans if span.end > 0), key=lambda span: span.start)
     winners = np.full(length, _UNCOVERED)
     for number, span in enumerate(ordered):
-        winners[max(span.start, 0) : min(span.end, length)] = number
-    return [_cut(ordered[number], start, end) for start, end, number in runs(winners.tolist()) if number != _UNCOVERED]
+        winners[min(max(span.start, 0), length) : min(span.end, length)] = number
+    pieces = (run for run in runs(winners.tolist()) if run[2] != _UNCOVERED)
+    return [structs.replace(ordered[number], start=start, end=end) for start, end, number in pieces]
 
 
-def _cut(span: Span, start: int, end: int) -> Span:
-    if start == span.start and end == span.end:
-        return span
-    return structs.replace(span, start=start, end=end)
+def _follow_each_other(spans: Sequence[Span], length: int) -> bool:
+    first_free = 0
+    for span in spans:
+        if not first_free <= span.start < span.end:
+            return False
+        first_free = span.end
+    return first_free <= length

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -13,8 +14,9 @@ import pytest
 
 from robobake.schemas.settings import Settings
 from robobake.transforms.source import open_source
+from robobake.transforms.source.annotations import discovery
 from tests.edits import cut, edit_column, edit_data, edit_feature, edit_info, edit_table, with_column
-from tests.support import DATASETS, build, manifest, records, run
+from tests.support import DATASETS, ROOT, build, manifest, records, run
 from tests.transforms.source.annotations.support import (
     active,
     as_spans,
@@ -264,3 +266,13 @@ def test_the_older_subtask_column_is_read_under_no_import(form):
     pq.write_table(pa.table({"subtask_index": [0], "subtask": ["reach"]}), root / "meta/subtasks.parquet")
     subtasks = active(episodes_of(root, imports=False)[0])
     assert as_spans(subtasks) == [(2, len(subtasks), "reach")]
+
+
+def test_the_manuals_example_of_a_new_form_works(form, monkeypatch):
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/annotations.md").read_text())
+    names = {"__name__": __name__}
+    exec(example, names)
+    monkeypatch.setattr(discovery, "FORMS", (names["Steps"],))
+    root = form("scores")
+    edit_column(root / EPISODE_TABLE, "steps", lambda *_: [{"first": 2, "stop": 5, "words": "wave"}])
+    assert as_spans(active(episodes_of(root)[1])) == [(2, 5, "wave")]

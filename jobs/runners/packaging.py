@@ -15,7 +15,7 @@ from robobake.transforms.job import LIBRARIES
 _WORKER_PACKAGES = ("schemas", "recipes", "storage", "transforms")
 _PACKED_SUFFIXES = (".py", ".yaml")
 # Workers' images bring their own Beam, and they neither talk to the user nor load shards.
-_DRIVER_ONLY = ("apache-beam", "jinja2", "loky", "tqdm", "webdataset")
+_DRIVER_ONLY = ("apache-beam", "cloudpickle", "jinja2", "loky", "tqdm", "webdataset")
 _WHEEL_FILE = b"Wheel-Version: 1.0\nGenerator: robobake\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 

@@ -7,6 +7,7 @@ a worker dies. So it runs with one thread, which hands every task to a pool of p
 import contextlib
 import multiprocessing
 import multiprocessing.forkserver
+import pickle
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -48,6 +49,18 @@ def local_pool(workers: int) -> Iterator["Pool"]:
         pool.close()
 
 
+class _ByValue:
+    """Arrives as the value itself. A job may hold the user's own function, which `pickle` could only name."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # not needed before the first task, by when the workers have started
+
+        return pickle.loads, (cloudpickle.dumps(self._value),)
+
+
 class Pool:
     """Processes that stop at the first failure, and when the driver dies."""
 
@@ -60,7 +73,7 @@ class Pool:
 
     def submit(self, step: Callable[..., T], job: Any, task: Any) -> Callable[[], T | None]:
         """Start a task of a build. Returns a function that waits for its result."""
-        return self.call(worker.run_step, step, job, task)
+        return self.call(worker.run_step, step, _ByValue(job), task)
 
     def call(self, function: Callable[..., T], *arguments: Any) -> Callable[[], T]:
         """The same for any function."""

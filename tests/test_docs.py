@@ -23,12 +23,17 @@ def demo(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("page", "printed"), [("recipes.md", "grasp the cube"), ("architecture.md", "high_level_subtask")]
+    ("page", "number", "printed"),
+    [
+        ("recipes.md", 0, "grasp the cube"),
+        ("architecture.md", 0, "by the edit function"),
+        ("architecture.md", 1, "high_level_subtask"),
+    ],
 )
-def test_the_python_examples_run(page, printed, demo, tmp_path):
+def test_the_python_examples_run(page, number, printed, demo, tmp_path):
     shutil.copytree(demo, tmp_path / "robobake-demo")
-    (example,) = blocks(page, "python")
-    ran = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
+    (tmp_path / "example.py").write_text(blocks(page, "python")[number])
+    ran = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert printed in ran.stdout
 

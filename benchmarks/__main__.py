@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.measure import Bench
 
-_SUITES = ("compare", "breadth", "scale", "storage", "cores")
+_SUITES = ("compare", "breadth", "scale", "mixture", "storage", "cores")
 _CACHE = Path(__file__).parent.parent / ".cache" / "benchmarks"
 
 

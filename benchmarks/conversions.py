@@ -12,11 +12,14 @@ from benchmarks.datasets import DATA_FILE, Shape
 
 
 def repeated(source: Path, root: Path, times: int) -> Path:
-    """A dataset without cameras, several times over."""
+    """A v3.0 dataset several times over. The copies of an episode share its place in the videos."""
     if root.exists():
         return root
     shutil.copytree(source / "meta", root / "meta", ignore=shutil.ignore_patterns("episodes"))
-    episodes = pq.read_table(source / "meta/episodes", columns=["episode_index", "length"])
+    if (source / "videos").exists():
+        (root / "videos").symlink_to((source / "videos").resolve())
+    episodes = pq.read_table(source / "meta/episodes")
+    episodes = episodes.select([name for name in episodes.column_names if not name.startswith(("stats/", "meta/"))])
     frames = sum(episodes["length"].to_pylist())
     data_files = sorted(source.glob("data/*/*.parquet"))
     for copy in range(times):

@@ -88,7 +88,10 @@ class Bench(Struct, frozen=True):
         shutil.rmtree(out, ignore_errors=True)
         timing = timed(self.robobake, "build", dataset, out, "--recipe", RECIPE, *options)
         manifest = json.loads((out / "manifest.json").read_text())
-        samples = manifest["findings"]["counts"]["samples"]
+        builds = [
+            json.loads((out / entry["name"] / "manifest.json").read_text()) for entry in manifest.get("datasets", ())
+        ]
+        samples = sum(build["findings"]["counts"]["samples"] for build in builds or [manifest])
         return Timing(timing.seconds, timing.peak, rate=samples / timing.seconds)
 
     def peer(self, name: str, folder: Path, *options: object) -> Timing:

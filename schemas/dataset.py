@@ -36,6 +36,7 @@ class Feature(Struct, frozen=True, omit_defaults=True):
     names: Any = None
     info: dict[str, Any] | None = None
     video_info: dict[str, Any] | None = None  # where v2.0 keeps `info`
+    names_files: bool = False  # learnt from the rows: whether a camera's may hold only the paths of its pictures
 
     def detail(self, name: str, default: Any = None) -> Any:
         """A value from `info`, where LeRobot writes some names with the prefix `video.` and some without."""

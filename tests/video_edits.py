@@ -8,7 +8,7 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from tests.edits import EPISODES, barcode_frame, edit_column, video_bytes
+from tests.edits import DATA, EPISODES, barcode_frame, edit_column, video_bytes
 from tests.support import FRONT, draw_barcode
 
 LENGTHS = (60, 31, 32, 56)  # of the episodes of `declared_types`
@@ -110,3 +110,17 @@ def swap_episode_files(root, one, other):
         data = first.read_bytes()
         first.write_bytes(second.read_bytes())
         second.write_bytes(data)
+
+
+def move_pictures_out(root, folder="images", as_value=lambda path: {"bytes": None, "path": path}, moved=range(101)):
+    """Keep pictures of `embedded_images` as files, with only their paths in the rows."""
+
+    def move(picture, row):
+        if row["index"] not in moved:
+            return picture
+        path = f"{folder}/{row['index']}.png"
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(picture["bytes"])
+        return as_value(path)
+
+    edit_column(root / DATA, FRONT, move)

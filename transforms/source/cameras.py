@@ -21,7 +21,7 @@ from robobake.schemas.hashing import hash63
 from robobake.schemas.packing import Array, pack
 from robobake.schemas.settings import Pictures
 from robobake.transforms.source.dataset import Dataset
-from robobake.transforms.source.embedded import stored_picture
+from robobake.transforms.source.embedded import USUAL_FOLDER, read_picture_file, stored_value
 from robobake.transforms.source.locate import RowGroupRef
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.video import Video, open_video
@@ -38,6 +38,7 @@ class PictureSources(Struct, frozen=True):
     row_group: Array
     row_in_group: Array
     resizing: Pictures
+    named_files: int = 0  # a hash of the pictures that may be files of their own
 
     @property
     def files(self) -> set[File]:
@@ -51,9 +52,8 @@ class PictureSources(Struct, frozen=True):
         row_groups = [(row_group.file, row_group.number) for row_group in self.row_groups]
         cameras = [(dataset.stored_camera(name), depth_details(camera)) for name, camera in dataset.cameras.items()]
         empty_slots = dataset.reshaping and dataset.reshaping.empty_slots
-        return hash63(
-            pack([cameras, empty_slots, videos, self.video_times, row_groups, self.row_group, self.row_in_group])
-        )
+        places = [cameras, empty_slots, videos, self.video_times, row_groups, self.row_group, self.row_in_group]
+        return hash63(pack(places), self.named_files)
 
 
 class Camera(Protocol):
@@ -169,6 +169,7 @@ class _StoredCamera:
         self.row = 0
         self.is_turned = False
         self._store = dataset.store
+        self._may_read_files = dataset.features[name].names_files
         self._sources = sources
         self._name = name
         self._seed = seed
@@ -179,8 +180,19 @@ class _StoredCamera:
         self.row = row
         group = self._sources.row_groups[self._sources.row_group[row]]
         row_in_group = int(self._sources.row_in_group[row])
-        self._data = stored_picture(self._store, group.file, group.number, row_in_group, self._name, self._open_files)
+        value = stored_value(self._store, group.file, group.number, row_in_group, self._name, self._open_files)
+        self._data = self._read_file(value) if isinstance(value, str) else value
         return hash63(self._data, self._seed)
 
     def load(self) -> bytes:
         return self._data
+
+    def _read_file(self, path: str) -> bytes:
+        data = read_picture_file(self._store, path)
+        if not self._may_read_files:
+            raise EpisodeError(
+                f"its picture is the file {path}, but the first data file names none, so a change to it would go "
+                f"unnoticed. Move such pictures under {USUAL_FOLDER}/, or embed them in the parquet.",
+                "picture path",
+            )
+        return data

@@ -1,4 +1,4 @@
-"""Reading pictures that are stored inside the parquet."""
+"""Reading pictures that are stored inside the parquet, or in files that its rows name."""
 
 import contextlib
 import io
@@ -10,13 +10,15 @@ import pyarrow.parquet as pq
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import EpisodeError, RobobakeError
+from robobake.schemas.errors import EpisodeError, MissingDataError, RobobakeError
 from robobake.storage import Store
 from robobake.transforms.source.columns import column
 from robobake.transforms.source.open_files import OpenFiles, Shelf
 from robobake.transforms.source.parquet import open_parquet, reading
+from robobake.transforms.source.path_templates import path_inside
 
 DEPTH_MODES = ("I;16", "I;16B", "I;16L", "I", "F")
+USUAL_FOLDER = "images"  # of pictures that are files
 
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF's orientations that swap width and height
 _ROWS_AT_ONCE = 16
@@ -26,8 +28,8 @@ _PARQUET_FILES: Shelf[pq.ParquetFile] = Shelf(2)
 _CURSORS: Shelf["_Cursor"] = Shelf(16)
 
 
-def stored_picture(store: Store, file: File, row_group: int, row: int, camera: str, open_files: OpenFiles) -> bytes:
-    """Fastest when rows are asked for in order, since parquet is read from the start of a row group."""
+def stored_value(store: Store, file: File, row_group: int, row: int, camera: str, open_files: OpenFiles) -> bytes | str:
+    """A picture, or its path. Fastest when rows ascend, since parquet is read from the start of a row group."""
     cursors = open_files.on(_CURSORS)
     key = (store, file, camera)
 
@@ -45,9 +47,27 @@ def stored_picture(store: Store, file: File, row_group: int, row: int, camera: s
     except RobobakeError:
         cursors.forget(key)
         raise
-    if not isinstance(data, bytes):
+    if not isinstance(data, bytes | str) or not data:
         message = f"{file.path} holds no picture for it. Embed the pictures in the parquet."
         raise EpisodeError(message, "damaged picture")
+    return data
+
+
+def picture_path(store: Store, text: str) -> str | None:
+    """The path in the dataset that a row's text stands for, or None if it leads outside."""
+    return path_inside(text.removeprefix(f"{store.url}/"))
+
+
+def read_picture_file(store: Store, text: str) -> bytes:
+    """The picture that a row names."""
+    path = picture_path(store, text)
+    if path is None:
+        message = f"its path {text!r:.200} leads outside the dataset. Make it relative to the dataset's folder."
+        raise EpisodeError(message, "picture path")
+    data = store.read_if_present(path)
+    if data is None:
+        message = f"{path} is missing. Finish the download, or choose other episodes with --episodes."
+        raise MissingDataError(message, "missing picture")
     return data
 
 
@@ -66,7 +86,7 @@ class _Cursor:
             self.first_row += len(self._values)
             self._values = column(next(self._batches), self._camera)
         value = self._values[row - self.first_row].as_py()
-        return value.get("bytes") if isinstance(value, dict) else value
+        return value.get("bytes") or value.get("path") if isinstance(value, dict) else value
 
 
 @contextlib.contextmanager
@@ -90,7 +110,7 @@ def first_picture(store: Store, files: Iterable[File], camera: str) -> Image.Ima
     """The first that opens a file and can be decoded. The others are reported with their episodes."""
     for file in files:
         with contextlib.suppress(EpisodeError, StopIteration):
-            data = stored_picture(store, file, row_group=0, row=0, camera=camera, open_files=OpenFiles())
-            with open_picture(data) as picture:
+            value = stored_value(store, file, row_group=0, row=0, camera=camera, open_files=OpenFiles())
+            with open_picture(read_picture_file(store, value) if isinstance(value, str) else value) as picture:
                 return picture.copy()
     return None

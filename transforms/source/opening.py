@@ -20,6 +20,7 @@ from robobake.transforms.source.hub_ids import refuse_bare_hub_id
 from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
 from robobake.transforms.source.metadata import Metadata
 from robobake.transforms.source.path_templates import Layout
+from robobake.transforms.source.picture_files import find_picture_files
 from robobake.transforms.source.reshaping import reshape_source, stored_settings
 from robobake.transforms.source.selection import (
     assign_splits,
@@ -101,6 +102,9 @@ def _read_as_stored(store: Store, settings: Settings) -> Source:
     info = column_types.info
     settings = resolve_settings(settings, info, folder_name(store))
     features = _chosen_features(info, settings)
+    stored_cameras = [name for name, feature in features.items() if feature.dtype == "image"]
+    pictures = find_picture_files(store, data_files, stored_cameras)
+    features |= {name: structs.replace(features[name], names_files=bool(pictures.files)) for name in stored_cameras}
 
     subtasks = metadata.subtasks()
     with_stated = {name: feature for name, feature in features.items() if feature.is_camera or not settings.reshaping}
@@ -132,8 +136,8 @@ def _read_as_stored(store: Store, settings: Settings) -> Source:
         settings=settings,
         episodes=episodes,
         data_files=data_files,
-        files=[*metadata.used, *files.values()],
-        folders=[META_FOLDER, *folders],
+        files=[*metadata.used, *files.values(), *pictures.files],
+        folders=[META_FOLDER, *folders, *pictures.folders],
         tasks=tasks.texts,
         statistics={name: measures for name, measures in stated.statistics.items() if name not in unitless},
     )

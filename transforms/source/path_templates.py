@@ -21,7 +21,7 @@ _DEFAULT_EPISODES_PER_CHUNK = 1000
 _FIELD = re.compile(r"\{(?P<name>[A-Za-z]\w*)(?::(?P<format>0?\d?d?))?\}", re.ASCII)
 NUMBER_FIELDS = ("chunk_index", "file_index", "episode_chunk", "episode_index")
 CAMERA_FIELD = "video_key"
-_NEEDLESS_SEPARATORS = re.compile(r"^(\./)+|(?<=/)/+")
+_NEEDLESS_SEPARATORS = re.compile(r"(?<![^/])(\./+)+|(?<=/)/+")
 # The root, a home folder, a drive or protocol, a parent folder, or a null byte.
 _LEADS_OUTSIDE = re.compile(r"^/|^~|^\w+:|(^|/)\.\.(/|$)|\0")
 

@@ -3,10 +3,13 @@
 from collections import defaultdict
 
 import numpy as np
+from msgspec import structs
 
 from robobake.schemas.dataset import Clip
 from robobake.schemas.errors import EpisodeError, MissingDataError, Problem
 from robobake.schemas.findings import Counts, add
+from robobake.schemas.hashing import hash63
+from robobake.schemas.packing import pack
 from robobake.schemas.settings import Settings
 from robobake.transforms.source.alignment import Alignment
 from robobake.transforms.source.cameras import SEVERAL_SIZES, PictureSources, open_camera
@@ -63,9 +66,12 @@ def check_pictures(
         sources = PictureSources(episode.clips, times, [], frames.row_group[:0], frames.row[:0], settings.pictures)
     for camera in stored:
         try:
-            sizes[camera] = _stored_sizes(dataset, sources, camera, episode.index, frames, open_files)
+            sizes[camera], keys = _read_stored(dataset, sources, camera, episode.index, frames, open_files)
         except EpisodeError as error:
             problems.append(Problem.of(error, episode.index))
+            continue
+        if dataset.features[camera].names_files:
+            sources = structs.replace(sources, named_files=hash63(pack(keys), sources.named_files))
 
     for camera, recorded in sizes.items():
         for width, height in {settings.pictures.fit(*size) for size in recorded}:
@@ -92,19 +98,21 @@ def _several_sizes(camera: str, episodes_by_size: dict[str, int]) -> Problem:
     return Problem(SEVERAL_SIZES, message, fault="input")
 
 
-def _stored_sizes(
+def _read_stored(
     dataset: Dataset, sources: PictureSources, name: str, episode: int, frames: Frames, open_files: OpenFiles
-) -> _Sizes:
+) -> tuple[_Sizes, list[int]]:
+    """The pictures' sizes, and their keys."""
     sizes = set()
+    keys = []
     with open_camera(dataset, sources, name, episode, frames.frame_index, open_files) as camera:
         for row in np.lexsort((frames.row, frames.row_group)).tolist():  # as they are stored
-            camera.find(row)
+            keys.append(camera.find(row))
             data = camera.load()
             assert isinstance(data, bytes)
             with open_picture(data) as picture:
                 check_stored_mode(dataset.features[name], picture.mode)
                 sizes.add(upright_size(picture))
-    return sizes
+    return sizes, keys
 
 
 def _missing_video(dataset: Dataset, camera: str, clip: Clip) -> MissingDataError:

@@ -6,14 +6,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import simplejpeg
 import torch
 from msgspec import Struct
 from numpy.typing import NDArray
 from PIL import Image
 
 from robobake.loaders.normalization import Scaling
-from robobake.loaders.tensors import decode_planes, stack
+from robobake.loaders.tensors import decode_jpeg, decode_planes, stack
 from robobake.schemas.dataset import matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.manifest import Manifest
@@ -81,7 +80,7 @@ class Format:
         if not member.is_picture:
             return self._decode_array(member, data)
         if member.suffix.endswith(".jpg"):
-            return simplejpeg.decode_jpeg(data)
+            return decode_jpeg(data)
         return np.array(Image.open(io.BytesIO(data), formats=["PNG"]))
 
     def _decode_array(self, member: Member, data: memoryview) -> NDArray[Any]:

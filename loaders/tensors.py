@@ -1,5 +1,6 @@
 """Pictures to tensors and tensors to batches, with few copies: together they cost as much as JPEG decoding."""
 
+import io
 import os
 from typing import Any
 
@@ -7,15 +8,26 @@ import numpy as np
 import simplejpeg
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch.utils.data import default_collate, get_worker_info
 
 _MIN_SHARED_BYTES = 1 << 16  # of one sample's value; smaller ones are quicker to copy than to share
 _BITS_PER_CHANNEL = 8
 
 
+def decode_jpeg(jpeg: memoryview, channels: str = "RGB") -> NDArray[np.uint8]:
+    """Of shape (height, width, channels)."""
+    try:
+        pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(jpeg, channels)
+    except ValueError:
+        # A camera's own JPEG is copied as it is. simplejpeg refuses stray bytes in a header even when not `strict`.
+        pixels = np.array(Image.open(io.BytesIO(jpeg), formats=["JPEG"]).convert(channels))
+    return pixels
+
+
 def decode_planes(jpeg: memoryview, planes: NDArray[np.uint8]) -> None:
     """Decode into (3, height, width). Shifting whole pixels is vectorised, and picking every third byte is not."""
-    pixels = simplejpeg.decode_jpeg(jpeg, "RGBX").view("<u4")[..., 0]
+    pixels = decode_jpeg(jpeg, "RGBX").view("<u4")[..., 0]
     for channel, plane in enumerate(planes):
         if channel:
             pixels >>= _BITS_PER_CHANNEL

@@ -62,6 +62,9 @@ def nearest_pictures(members: Iterable[Member]) -> dict[str, Member]:
 def key_prefix(name: str) -> str:
     """A name as it can stand in a key: readers cut keys at the first dot, and some lower their case."""
     safe_name = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).lstrip("-_")
+    if not name.isascii():  # what was dropped may be all that tells it from another name
+        ending = "-" + xxhash.xxh32_hexdigest(name.encode(errors="surrogatepass"))
+        return (safe_name[: MAX_NAME - len(ending)].rstrip("-_") or "dataset") + ending
     if len(name) != MAX_NAME or safe_name != name:  # a prefix that was cut short before stays as it is
         safe_name = safe_name.rstrip("-_")
     return safe_name[:MAX_NAME] or "dataset"

@@ -1,6 +1,7 @@
 """Opening a dataset's parquet files, with errors that say what is wrong with one."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 
@@ -25,6 +26,8 @@ def open_parquet(store: Store, file: File, block_size: int = 1 << 18) -> pq.Parq
     """Read the footer. Rows are then read a buffer at a time, however large their row group is."""
     with reading(store, file):
         source = store.open(file, block_size)
+        if isinstance(source, str):
+            source = pa.OSFile(os.fsencode(source))  # given text, PyArrow refuses a path that is not UTF-8
         metadata = pq.read_metadata(source)
         # The persistent list repeats on every frame; as dictionary codes, its strings are never copied out.
         repeated = [leaf.path for leaf in metadata.schema if _REPEATED_TEXT.fullmatch(leaf.path)]

@@ -84,3 +84,11 @@ def test_the_rows_of_a_label_file_count(copy, tmp_path):
     printed = run("recipe", "--for", root, "--annotations", labels).out
     kept = list(parse_recipe(printed).definition["blend"])
     assert kept == ["high_level_subtask", "low_level_execution", "ask_vqa_wrist"]
+
+
+def test_advice_on_an_unbound_camera_keeps_the_label_file(copy, tmp_path):
+    root = copy("declared_types")
+    labels = tmp_path / "labels.csv"
+    labels.write_text("episode,start,style,camera,question,text\n0,1,vqa,wrist,Open?,Yes.\n")
+    notes = check(root, "--annotations", labels, "--recipe", "subtask")["notes"]
+    assert any("--for DATASET` with the same --annotations" in note for note in notes)

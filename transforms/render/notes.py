@@ -6,7 +6,7 @@ from robobake.recipes import Recipe
 from robobake.schemas.findings import FALLBACK, MESSAGES, Counts, Share
 from robobake.schemas.settings import Settings
 from robobake.transforms.render.fit import shows_events
-from robobake.transforms.render.unused import unused_annotations, unused_recipe, unused_rephrasings
+from robobake.transforms.render.unused import unused_annotations, unused_recipe, unused_rephrasings, with_same_labels
 
 _LITERALS_SHOWN = 5
 _LONGEST_LITERAL_SHOWN = 60
@@ -48,7 +48,7 @@ def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str
     for kind, available in counts.events_available.items():
         used = counts.events_used.get(kind, 0)
         if used < available:
-            yield f"{kind}: {used:,} of {available:,} events used. {_way_to_use(recipe, kind)}"
+            yield f"{kind}: {used:,} of {available:,} events used. {_way_to_use(recipe, kind, settings)}"
     yield from unused_rephrasings(settings, counts)
     resizes = settings.pictures.size or settings.pictures.max_side
     if counts.absolute_coordinates and settings.cameras and resizes:
@@ -73,12 +73,13 @@ def _literals(recipe: Recipe) -> Iterator[str]:
     )
 
 
-def _way_to_use(recipe: Recipe, kind: str) -> str:
+def _way_to_use(recipe: Recipe, kind: str, settings: Settings) -> str:
     """Why events of a kind go unused, and the change to the recipe that would use them."""
     selecting = [component for component in recipe.components if shows_events(component, kind)]
     if not selecting:
         if kind.startswith("vqa on "):
-            return "No binding names this camera. `robobake recipe NAME --for DATASET` prints a recipe that does."
+            command = f"`robobake recipe NAME --for DATASET`{with_same_labels(settings)}"
+            return f"No binding names this camera. {command} prints a recipe that does."
         return "No binding selects them. Add a turn that shows one, bound with emitted_at."
     for component in selecting:
         if component.name and not component.routed:

@@ -58,6 +58,11 @@ def unused_recipe(recipe: Recipe, settings: Settings, counts: Counts) -> Iterato
         yield "The dataset has no language annotations, so every sample is the task fallback."
 
 
+def with_same_labels(settings: Settings) -> str:
+    """The words that keep a suggested `recipe --for` from missing the labels that options bring in."""
+    return " with the same --annotations and --language" if settings.annotations or settings.language else ""
+
+
 def _shown_by(recipe: Recipe, counts: Counts) -> set[str]:
     """The dataset's persistent styles and kinds of event that a recipe can show."""
     shown: set[str] = set()
@@ -76,9 +81,8 @@ def _way_to_use(usable: set[str], settings: Settings, counts: Counts) -> str:
         has_no_idle_branch = all(can_render(component, counts) for component in recipe.components)
         if has_no_idle_branch and _shown_by(recipe, counts) == usable:
             return f"To use them, give `--recipe {name}` to `build`, or to `update` for a finished build."
-    same_labels = " with the same --annotations and --language" if settings.annotations or settings.language else ""
     return (
-        f"To use them, run `robobake recipe --for DATASET > mine.yaml`{same_labels}, "
+        f"To use them, run `robobake recipe --for DATASET > mine.yaml`{with_same_labels(settings)}, "
         "and give `--recipe mine.yaml` to `build`, or to `update` for a finished build."
     )
 

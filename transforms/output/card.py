@@ -44,7 +44,7 @@ def card_header(manifest: Manifest) -> dict[str, Any]:
 
     Without declared types, `datasets` guesses from five samples and silently mangles the others' messages.
     """
-    data_files = [{"split": name.replace("-", "_"), "path": f"{name}/shard-*.tar"} for name in manifest.splits]
+    data_files = [{"split": split_name(name), "path": f"{name}/shard-*.tar"} for name in manifest.splits]
     columns = [{"name": member.suffix, **_member_type(manifest, member)} for member in manifest.members]
     columns += [{"name": name, "dtype": "string"} for name in _WEBDATASET_COLUMNS]
     return {
@@ -52,6 +52,11 @@ def card_header(manifest: Manifest) -> dict[str, Any]:
         "configs": [{"config_name": "default", "data_files": data_files}],
         "dataset_info": {"features": columns},
     }
+
+
+def split_name(split: str) -> str:
+    """What `datasets` calls a split: it refuses a hyphen."""
+    return split.replace("-", "_")
 
 
 def card_text(manifest: Manifest) -> str:

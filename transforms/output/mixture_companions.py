@@ -7,7 +7,7 @@ import yaml
 
 from robobake.schemas.manifest import Manifest
 from robobake.schemas.mixture import MixedDataset, MixtureManifest
-from robobake.transforms.output.card import card_header
+from robobake.transforms.output.card import card_header, split_name
 from robobake.transforms.output.companions import CARD
 from robobake.transforms.output.markdown import code_block, escaped
 
@@ -80,7 +80,7 @@ def _card_text(manifest: MixtureManifest, first: Manifest) -> str:
         "With `webdataset`, in this folder:",
         code_block("python", _WITH_WEBDATASET.format(split=manifest.main_split)),
         "With `datasets`:",
-        code_block("python", _WITH_DATASETS.format(split=_split_name(manifest.main_split))),
+        code_block("python", _WITH_DATASETS.format(split=split_name(manifest.main_split))),
         "Each dataset is also a configuration of this card. There is no default, since joining them loses the shares.",
     ]
     return "\n\n".join(paragraphs) + "\n"
@@ -98,12 +98,7 @@ def _card_header(manifest: MixtureManifest, first: Manifest) -> dict[str, Any]:
 
 
 def _data_files(dataset: MixedDataset) -> list[dict[str, str]]:
-    return [{"split": _split_name(split), "path": f"{dataset.name}/{split}/shard-*.tar"} for split in dataset.splits]
-
-
-def _split_name(split: str) -> str:
-    """`datasets` refuses a hyphen there."""
-    return split.replace("-", "_")
+    return [{"split": split_name(split), "path": f"{dataset.name}/{split}/shard-*.tar"} for split in dataset.splits]
 
 
 def _dataset_table(manifest: MixtureManifest) -> Iterator[str]:

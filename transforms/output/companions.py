@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
@@ -25,11 +26,13 @@ def companion_files(manifest: Manifest) -> dict[str, bytes]:
     return {path: text.encode() for path, text in texts.items()}
 
 
-def companions_to_write(store: Store, manifest: Manifest, existing: ExistingBuild | None) -> dict[str, bytes]:
+def companions_to_write(
+    store: Store, manifest: Manifest, generated: Mapping[str, bytes], existing: ExistingBuild | None
+) -> dict[str, bytes]:
     """Those that the folder lacks, or has in another form. Of an edited card, only the front matter is kept true."""
     earlier = companion_files(existing.manifest) if existing else {}
     wanted = {}
-    for path, data in companion_files(manifest).items():
+    for path, data in generated.items():
         held = store.read_if_present(path)
         was_generated = held is not None and existing is not None and _was_generated(path, held, existing)
         if held is not None and not was_generated and is_edited(path, held, data, earlier.get(path, data)):

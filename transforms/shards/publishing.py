@@ -14,7 +14,6 @@ from robobake.schemas.part import PARTS, PartRecord
 from robobake.storage import Store
 from robobake.transforms.job import Job
 from robobake.transforms.output import switch
-from robobake.transforms.output.card import card_text
 from robobake.transforms.output.companions import CARD, companion_files, companions_to_write, wids_index, wids_path
 from robobake.transforms.output.existing import ExistingBuild, read_existing_build, read_finished_manifest
 from robobake.transforms.output.folder import SWITCH, read_record
@@ -136,8 +135,10 @@ def _plan_switch(
     main_split = next(iter(manifest.splits.values()))
     document = msgspec.to_builtins(manifest) | wids_index(main_split)
     manifest_bytes = msgspec.json.format(msgspec.json.encode(document), indent=1) + b"\n"
-    card = card_text(manifest).encode()
-    companions = companions_to_write(store, manifest, existing)
+    generated = companion_files(manifest)
+    card = generated[CARD]
+    companions = companions_to_write(store, manifest, generated, existing)
+    new_paths = {file.path for file in manifest.files} | generated.keys()
     # Under the new state, the earlier build's card would pass for one that the user has edited.
     outdated_card = [CARD] if companions.get(CARD) == card else []
     episodes = [episode for part in parts for episode in part.record.episodes]
@@ -154,7 +155,7 @@ def _plan_switch(
     return Switch(
         request=job.folder.request,
         moves=moves,
-        removals=[*_obsolete(existing, manifest, listing, earlier_splits), *outdated_card],
+        removals=[*_obsolete(existing, new_paths, listing, earlier_splits), *outdated_card],
         companions=companions,
         manifest=manifest_bytes,
         state=dump_state(state),
@@ -184,7 +185,7 @@ def _splits_with_parts(store: Store) -> set[str]:
 
 
 def _obsolete(
-    existing: ExistingBuild | None, manifest: Manifest, listing: Mapping[str, File], earlier_splits: set[str]
+    existing: ExistingBuild | None, new_paths: set[str], listing: Mapping[str, File], earlier_splits: set[str]
 ) -> list[str]:
     """The earlier build's files that the new one lacks. If its manifest is lost, they are known by their names."""
     earlier = {path for path in listing if path.startswith(f"{CATALOGUE}/")}
@@ -193,4 +194,4 @@ def _obsolete(
     if not existing or not existing.is_announced:
         earlier |= {path for path in listing if _SHARD_FILE.fullmatch(path) or _PART_FILE.fullmatch(path)}
         earlier |= set(map(wids_path, earlier_splits))
-    return sorted(earlier - {file.path for file in manifest.files} - companion_files(manifest).keys())
+    return sorted(earlier - new_paths)

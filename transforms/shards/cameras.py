@@ -83,7 +83,7 @@ class CameraPictures:
     def _locate(self, camera: Camera, key: int) -> PictureLocation | None:
         location = self._reusable.by_key.get(key)
         stored_name = self._job.dataset.stored_camera(self._name)
-        if stored_name is None:
+        if stored_name is None or camera.is_turned:  # version 1 left a video as it was stored
             return location
         for version1 in self._reusable.version1:
             feature = self._job.dataset.features[self._name]

@@ -2,9 +2,12 @@
 
 import pytest
 
+from robobake.transforms.source import packets
 from tests.edits import FRONT_VIDEO
 from tests.support import FRONT, ONE_CAMERA, barcodes, build, draw_barcode, pixels, psnr, samples
+from tests.transforms.output.test_version1 import OPTIONS, its_dataset, old  # noqa: F401
 from tests.video_edits import drawn_video, remuxed, with_rotation
+from tests.watching import decoding
 
 NAME = "declared_types"
 FRAMES = range(179)
@@ -34,3 +37,11 @@ def test_pictures_are_not_reused_once_only_the_tag_has_changed(copy, tmp_path, o
     old = build(root, tmp_path / "old", *FEW)
     (root / FRONT_VIDEO).write_bytes(with_rotation(upside_down, 180))
     assert barcodes(build(root, out, *FEW, "--reuse-images", old)) == list(range(60, 91))
+
+
+def test_the_pictures_of_a_version_1_build_are_not_reused(its_dataset, old, out, inline, monkeypatch):  # noqa: F811
+    # That build knows a video by its file, so a real tag would make it another video.
+    monkeypatch.setattr(packets, "quarter_turns", lambda degrees: 2)
+    with decoding() as decoded:
+        build(its_dataset, out, *OPTIONS, "--reuse-images", old)
+    assert len(decoded) == 16

@@ -240,3 +240,13 @@ def test_an_edited_card_stays_and_a_lost_manifest_comes_back(tmp_path, out):
     assert "README.md has your edits" in bake("update", tmp_path, mixture, out)
     assert (out / "README.md").read_text() == "Our mixture.\n"
     assert [dataset["share"] for dataset in manifest(out)["datasets"]] == [0.5, 0.5]
+
+
+def test_an_entry_chooses_its_own_frames(tmp_path, mixed, out):
+    mixture = document()
+    mixture["datasets"]["arm"]["options"] = {"where": "frame_index>=3", "exclude-episodes": "1"}
+    bake("build", tmp_path, mixture, out)
+    rows = rows_of("declared_types")
+    wanted = [row["index"] for row in rows if row["frame_index"] >= 3 and row["episode_index"] != 1]
+    assert sorted(sample["json"]["index"] for sample in samples(out / "arm")) == wanted
+    assert len(samples(out / "cart")) == len(samples(mixed / "cart"))

@@ -101,7 +101,9 @@ class Pool:
             self._failure = self._failure or error
             if not is_orderly:
                 self._lifeline.close()
-        for future in self._unfinished.copy() if is_orderly else ():
+            if self._lifeline.closed:
+                return  # the executor fails what is left, and prints a traceback for a task that is cancelled meanwhile
+        for future in self._unfinished.copy():
             future.cancel()
 
     def close(self) -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.edits import overwrite_the_middle
+from tests.jobs.mixtures.test_build import document, save
 from tests.slow.recordings import IN_PARTS, record_episodes, reverse_actions
 from tests.slow.servers import free_port, process
 from tests.support import COMMAND, CONFORMANCE, DATASETS, RECIPE, ROOT, build, files, manifest, run
@@ -186,3 +187,14 @@ def test_flink_skips_an_episode_that_only_decoding_shows_to_be_bad(flink, copy, 
     assert ran.returncode == 0, ran.stderr
     assert [problem["episode"] for problem in manifest(out)["skipped_episodes"]] == [1]
     assert files(out) == files(build(source, tmp_path / "local", "--skip-bad-episodes"))
+
+
+def test_flink_builds_a_mixture_as_the_local_runner_does(flink, tmp_path, out):
+    mixture = save(tmp_path, document())
+    assert run("build", mixture, tmp_path / "local").status == 0
+    jobs_before = len(flink.ask("jobs/overview")["jobs"])
+    ran = flink.run("build", mixture, out)
+    assert ran.returncode == 0, ran.stderr
+    assert len(flink.ask("jobs/overview")["jobs"]) == jobs_before + 1
+    assert [dataset["name"] for dataset in manifest(out)["datasets"]] == ["arm", "cart"]
+    assert files(out) == files(tmp_path / "local")

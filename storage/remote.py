@@ -157,7 +157,8 @@ class RemoteStore(Store, frozen=True):
             except BaseException:
                 with contextlib.suppress(Exception):
                     file.discard()
-                file.closed = True  # or else it would upload its buffer when it is garbage collected
+                with contextlib.suppress(AttributeError):  # only a buffered file lets this be set
+                    file.closed = True  # or else it would upload its buffer when it is garbage collected
                 raise
             return result
 

@@ -67,7 +67,7 @@ test)
   [[ " $* " == *" --all "* ]] || exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 8 "$@"
   install_programs ffmpeg:ffmpeg chromium:chromium java:default-jdk-headless mvn:maven ip:iproute2 strace:strace
   install_peers
-  exec .venv-all/bin/python -m pytest "$@"
+  exec .venv-all/bin/python -m pytest --numprocesses 2 --dist loadfile "$@"
   ;;
 lint)
   install_peers

@@ -23,7 +23,7 @@ from robobake.storage import LocalStore, Store
 from robobake.transforms.job import Job
 from robobake.transforms.output.existing import read_existing_build, read_finished_manifest
 from robobake.transforms.output.folder import RUNS
-from robobake.transforms.output.switch import remove_leftovers
+from robobake.transforms.output.switch import remove_leftovers, remove_work_of_overtaken
 from robobake.transforms.shards.admission import check_options, is_plainly_built
 from robobake.transforms.shards.changes import Changes
 from robobake.transforms.source import Source
@@ -124,6 +124,7 @@ def _run_pass(runner: Runner, started: Mapping[str, _Started], outcomes: Outcome
         for job in jobs if not runner.only_builds_graph else ():
             with contextlib.suppress(EnvironmentalError):
                 job.folder.end_run()
+                remove_work_of_overtaken(job.folder)
 
     failures = {name: error for name, error in noted.items() if error}
     for name in started.keys() - failures.keys():

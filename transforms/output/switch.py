@@ -96,6 +96,12 @@ def remove_leftovers(folder: Folder) -> None:
         remove_staging(folder.store)
 
 
+def remove_work_of_overtaken(folder: Folder) -> None:
+    """A job's last tasks may stage files after another build was published, when nothing else would remove them."""
+    if folder.store.stat(STATE) not in (None, folder.found) and folder.read_claim() is None:
+        remove_leftovers(folder)
+
+
 def finish_interrupted_switch(store: Store) -> None:
     """Carry out a plan that a job has left. If some of its files are lost, the next build makes them."""
     switch = read_record(store, SWITCH, Switch)

@@ -270,7 +270,7 @@ def test_two_builds_cannot_share_a_folder(longer, out):
 
 @pytest.mark.parametrize("step", ["ENCODING", "ASSEMBLING"])
 def test_without_locks_a_build_that_is_taken_over_stops(step, longer, out, monkeypatch):
-    with halted(building(longer.source, out, "--workers", "1"), getattr(halting, step), 4) as first:
+    with halted(building(longer.source, out), getattr(halting, step), 4) as first:
         monkeypatch.setattr(fcntl, "flock", lambda *_: None)
         second = files(build(longer.source, out, "--seed", "1", "--overwrite"))
         assert "Traceback" not in first.go_on()

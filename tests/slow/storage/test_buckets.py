@@ -210,9 +210,6 @@ def test_a_build_that_is_taken_over_stops_and_no_mixture_is_published(step, s3, 
         build(recorded, url, *s3.options, "--seed", "1", "--overwrite")
         assert "Traceback" not in first.go_on()
     assert first.process.returncode == 1
-    assert tars(s3.files(name)).items() >= shards(on_disk[1]).items()
-    assert run("verify", url, *s3.options).status == 0
-    build(recorded, url, *s3.options, "--seed", "1", "--overwrite")
     assert s3.files(name) == files(on_disk[1])
 
 

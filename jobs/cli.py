@@ -28,6 +28,7 @@ _COMMAND_MODULES = {
 _MIXTURE_MODULES = {
     "build": "robobake.jobs.mixtures.build",
     "check": "robobake.jobs.mixtures.check",
+    "preview": "robobake.jobs.mixtures.preview",
     "update": "robobake.jobs.mixtures.build",
 }
 _FAILED = 1

@@ -1,5 +1,6 @@
 """A mixture's table: a row for each dataset, or for some of many, and a total."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +12,7 @@ from robobake.jobs.terminal.printing import size, table
 from robobake.jobs.terminal.report import bullet
 
 _MOST_WINDOW_COLUMNS = 3
+_LONGEST_BAR = 20  # characters
 _LEAST_SHARE_SHOWN = 0.001
 _LEAST_REPEATS_SHOWN = 0.01
 
@@ -60,11 +62,17 @@ def table_of(overview: Overview) -> Table:
     return Table([*headings, "Size"], rows, row("Total", everything, is_total=True))
 
 
-def describe_overview(overview: Overview) -> Iterator[str]:
-    """The table, and the notes under it."""
+def describe_overview(overview: Overview, with_bars: bool = False) -> Iterator[str]:
+    """The table, and the notes under it. The bars chart the shares."""
     shown = table_of(overview)
     rows = [[row.label, *row.cells] for row in [*shown.rows, shown.total]]
-    yield "\n" + table([["Dataset", *shown.headings], *rows])
+    heading, *lines, total = table([["Dataset", *shown.headings], *rows]).splitlines()
+    if with_bars:
+        widest = max(row.share for row in shown.rows)
+        lines = [
+            f"{line}  {'#' * math.ceil(_LONGEST_BAR * row.share / widest)}" for line, row in zip(lines, shown.rows)
+        ]
+    yield "\n".join(["", heading, *lines, total])
     notes = list(all_notes(overview))
     if notes:
         yield ""

@@ -1,12 +1,13 @@
 """`robobake preview`."""
 
 import argparse
-from pathlib import Path
 
 from robobake.jobs.arguments import settings_of, storage_options_of
+from robobake.jobs.mixtures.finished import read_finished_mixture
+from robobake.jobs.mixtures.preview import show_finished_mixture
 from robobake.jobs.preview import examples
 from robobake.jobs.preview.examples import Preview
-from robobake.jobs.preview.page import render_page
+from robobake.jobs.preview.page import render_page, write_page
 from robobake.jobs.terminal.printing import say
 from robobake.jobs.terminal.report import describe_findings, describe_sample
 from robobake.recipes import Recipe, load_recipe
@@ -18,26 +19,22 @@ from robobake.transforms.source import Source, open_source
 
 
 def command(arguments: argparse.Namespace) -> int:
-    """Show a dataset or a finished build, on a page or in the terminal."""
-    preview = _gather(arguments)
-    if arguments.output:
-        _write_page(preview, arguments.output)
-    else:
-        _print_preview(preview)
-    return 0
-
-
-def _gather(arguments: argparse.Namespace) -> Preview:
+    """Show a dataset, a finished build or a finished mixture, on a page or in the terminal."""
     settings = settings_of(arguments)
     storage_options = storage_options_of(arguments)
     store = open_store(arguments.dataset, storage_options)
-    is_build = store.stat(MANIFEST) and not store.stat("meta/info.json")
-    if is_build:
-        if arguments.recipe or settings != Settings():
-            raise RobobakeError(f"{store} is a finished build, with its own recipe and settings. Leave them out.")
-        return examples.from_build(store)
-    source = open_source(arguments.dataset, settings, storage_options)
-    return _preview_dataset(source, arguments.recipe, arguments.workers)
+    is_dataset = bool(store.stat("meta/info.json"))
+    mixture = None if is_dataset else read_finished_mixture(store)
+    if is_dataset or not store.stat(MANIFEST):
+        source = open_source(arguments.dataset, settings, storage_options)
+        _show(_preview_dataset(source, arguments.recipe, arguments.workers), arguments.output)
+    elif arguments.recipe or settings != Settings():
+        raise RobobakeError(f"{store} is a finished build, with its own recipe and settings. Leave them out.")
+    elif mixture:
+        show_finished_mixture(store, mixture, arguments.output)
+    else:
+        _show(examples.from_build(store), arguments.output)
+    return 0
 
 
 def _preview_dataset(source: Source, recipe_name: str | None, workers: int | None) -> Preview:
@@ -49,14 +46,11 @@ def _preview_dataset(source: Source, recipe_name: str | None, workers: int | Non
     return examples.from_dataset(job, summary)
 
 
-def _write_page(preview: Preview, output: str) -> None:
-    page = Path(output).expanduser()
-    try:
-        page.parent.mkdir(parents=True, exist_ok=True)
-        page.write_text(render_page(preview), "utf-8")
-    except OSError as error:
-        raise RobobakeError(f"Cannot write {output}: {error.strerror}.") from None
-    say(f"Wrote {output}. Open it in a browser.")
+def _show(preview: Preview, output: str | None) -> None:
+    if output:
+        write_page(render_page(preview), output)
+    else:
+        _print_preview(preview)
 
 
 def _print_preview(preview: Preview) -> None:

@@ -1,7 +1,9 @@
 """A few samples of each branch with their pictures, from a dataset or from a finished build."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -28,6 +30,8 @@ from robobake.transforms.shards.samples import make_samples
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.rows import read_episodes
 
+T = TypeVar("T")
+
 
 class IllustratedSample(Struct, frozen=True):
     """A sample's JSON, with one picture from each camera, and its state and action."""
@@ -46,12 +50,13 @@ class Preview(Struct, frozen=True):
     is_build: bool = False
 
 
-def from_dataset(job: Job, summary: DatasetSummary) -> Preview:
-    """Make the samples that the summary chose as examples, as a build would make them."""
+def from_dataset(job: Job, summary: DatasetSummary, at_most: int | None = None) -> Preview:
+    """Make the samples that the summary chose as examples, or `at_most` of them, as a build would make them."""
     if summary.problems:
         raise refusal(summary.problems)
+    chosen = _some(summary.examples, summary.findings, at_most)
     episodes = {}
-    for examples in summary.examples.values():
+    for examples in chosen.values():
         for example in examples:
             episodes[example.located.episode.index] = example.located
     open_files = OpenFiles()
@@ -71,13 +76,13 @@ def from_dataset(job: Job, summary: DatasetSummary) -> Preview:
         )
 
     samples = {}
-    for branch, examples in summary.examples.items():
+    for branch, examples in chosen.items():
         samples[branch] = [make(example) for example in examples]
     return Preview(str(job.settings.name), summary.findings, samples)
 
 
-def from_build(store: Store) -> Preview:
-    """Read the samples that the manifest lists as examples."""
+def from_build(store: Store, at_most: int | None = None) -> Preview:
+    """Read the samples that the manifest lists as examples, or `at_most` of them."""
     manifest = read_finished_manifest(store)
     reader = BuildReader(store)
     build = ExistingBuild(store, manifest, state=None, witness=None, is_announced=True)
@@ -89,13 +94,23 @@ def from_build(store: Store) -> Preview:
 
     samples = {}
     try:
-        for branch, places in manifest.examples.items():
+        for branch, places in _some(manifest.examples, manifest.findings, at_most).items():
             samples[branch] = [read(shard_path, number) for shard_path, number in places]
     except EnvironmentalError:  # out of reach, and perhaps whole
         raise
     except (RobobakeError, ValueError, KeyError, EOFError):
         raise RobobakeError(f"{store} is damaged. `robobake verify` says where.") from None
     return Preview(manifest.source.name, manifest.findings, samples, is_build=True)
+
+
+def _some(by_branch: Mapping[str, list[T]], findings: Findings, at_most: int | None) -> Mapping[str, list[T]]:
+    """The branches take turns, the largest first. Each gives its last first, since first ones tend to be alike."""
+    if at_most is None:
+        return by_branch
+    largest_first = [share.branch for share in sorted(findings.mix, key=lambda share: -share.samples)]
+    turns = [(turn, branch) for branch in largest_first for turn in range(len(by_branch.get(branch, ())))]
+    counts = Counter(branch for _, branch in sorted(turns, key=lambda pair: pair[0])[:at_most])
+    return {branch: by_branch[branch][-count:] for branch, count in counts.items()}
 
 
 def _illustrate(
@@ -108,5 +123,5 @@ def _illustrate(
     fields = msgspec.json.decode(bodies[json_member], type=SampleJson)
     pictures = {camera: bodies[member] for camera, member in nearest_pictures(bodies).items()}
     columns = columns_of(fields.episode_index)
-    signals = signals_of(bodies, fields.frame_index, features, settings.windows, columns)
+    signals = signals_of(bodies, fields.frame_index, features, settings, columns)
     return IllustratedSample(fields, pictures, list(signals))

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -14,10 +15,12 @@ from PIL import Image
 from robobake.jobs.preview.examples import IllustratedSample, Preview
 from robobake.jobs.preview.lanes import lanes_of, origin_of
 from robobake.jobs.preview.plots import plot_of
-from robobake.jobs.terminal.printing import plural
+from robobake.jobs.terminal.printing import plural, say
 from robobake.jobs.terminal.report import NO_RECIPE, intended, message_text
+from robobake.schemas.errors import RobobakeError
 from robobake.schemas.findings import Share
 from robobake.schemas.grounding import Mark, marks_in
+from robobake.schemas.reshaping import SLOT_PREFIX
 
 _THUMBNAIL_SIZE = (480, 480)
 _THUMBNAIL_QUALITY = 88
@@ -31,19 +34,31 @@ class _Figure(Struct, frozen=True):
     url: str
     marks: list[Mark]
     has_undrawn_marks: bool  # whose coordinates are not fractions of the picture
+    is_empty: bool  # a mixture's slot that the dataset does not fill
+
+    @property
+    def caption(self) -> str:
+        """An empty slot is drawn small, which leaves no room for its full key."""
+        return self.camera.removeprefix(SLOT_PREFIX) if self.is_empty else self.camera
 
 
 def render_page(preview: Preview) -> str:
     """The page's HTML, with its pictures inside it."""
+    return fill_template("page.html", name=preview.name, preview=preview, widest=_widest_share(preview.findings.mix))
+
+
+def fill_template(template: str, /, **values: object) -> str:
+    """One of the templates in this folder, as HTML."""
+    folder = files("robobake.jobs.preview")
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(lambda file: (folder / file).read_text("utf-8")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["origin"] = origin_of
-    template_file = files("robobake.jobs.preview") / "page.html"
-    template = environment.from_string(template_file.read_text("utf-8"))
-    return template.render(
-        preview=preview,
-        widest=_widest_share(preview.findings.mix),
+    environment.globals.update(
         plural=plural,
         intended=intended,
         text=message_text,
@@ -52,6 +67,18 @@ def render_page(preview: Preview) -> str:
         plot_of=plot_of,
         figures=_figures,
     )
+    return environment.get_template(template).render(values)
+
+
+def write_page(html: str, output: str) -> None:
+    """Save it where the user said, and say so."""
+    page = Path(output).expanduser()
+    try:
+        page.parent.mkdir(parents=True, exist_ok=True)
+        page.write_text(html, "utf-8")
+    except OSError as error:
+        raise RobobakeError(f"Cannot write {output}: {error.strerror}.") from None
+    say(f"Wrote {output}. Open it in a browser.")
 
 
 def _widest_share(mix: list[Share]) -> float:
@@ -67,7 +94,8 @@ def _figures(sample: IllustratedSample) -> Iterator[_Figure]:
         marks = marks_by_camera.get(camera, [])
         drawable = [mark for mark in marks if mark.fractional]
         url = _thumbnail_url(sample.pictures[camera])
-        yield _Figure(camera, url, drawable, has_undrawn_marks=len(drawable) < len(marks))
+        is_empty = camera in (sample.fields.missing_cameras or ())
+        yield _Figure(camera, url, drawable, has_undrawn_marks=len(drawable) < len(marks), is_empty=is_empty)
 
 
 def _marks_by_camera(sample: IllustratedSample) -> dict[str, list[Mark]]:

@@ -10,7 +10,7 @@ from robobake.schemas.dataset import Feature
 from robobake.schemas.packing import Array
 from robobake.schemas.part import columns_dtype
 from robobake.schemas.sample import Member
-from robobake.schemas.settings import Window
+from robobake.schemas.settings import Settings, Window
 from robobake.transforms.output.existing import ExistingBuild
 
 _USUAL_FEATURES = {"state": "observation.state", "action": "action"}  # by the word that other such features have
@@ -61,10 +61,12 @@ def signals_of(
     bodies: Mapping[Member, bytes],
     frame: int,
     features: Mapping[str, Feature],
-    windows: Mapping[str, Window],
+    settings: Settings,
     columns: EpisodeColumns | None,
 ) -> Iterator[Signal]:
     """For the sample with these members. Without its episode's `columns`, they have only what it holds itself."""
+    windows = settings.windows
+    widths = settings.reshaping.widths if settings.reshaping else {}
     arrays = {member.feature: body for member, body in bodies.items() if member.kind == "array"}
     paddings = {member.feature: body for member, body in bodies.items() if member.kind == "padding"}
     for name in _worth_showing([name for name in arrays if features[name].row_bytes], windows):
@@ -86,7 +88,9 @@ def signals_of(
         if len(frames):
             order = np.argsort(frames)  # a window may run backwards
             table = values[order].reshape(len(frames), -1).astype(np.float64)
-            yield Signal(name, _dimension_names(features[name], table.shape[1]), frames[order], table, window)
+            names = _dimension_names(features[name], table.shape[1])
+            width = widths.get(name, len(names))  # the rest is a mixture's padding
+            yield Signal(name, names[:width], frames[order], table[:, :width], window)
 
 
 def _worth_showing(names: list[str], windows: Mapping[str, Window]) -> list[str]:

@@ -66,7 +66,8 @@ def bullet(text: str) -> str:
 
 def describe_sample(sample: SampleJson) -> Iterator[str]:
     """Where a sample comes from, then each message with its role, its stream and whether it is a target."""
-    yield f"{_branch_label(sample)}: episode {sample.episode_index}, frame {sample.frame_index}"
+    dataset = f"{sample.dataset}, " if sample.dataset else ""
+    yield f"{dataset}{_branch_label(sample)}: episode {sample.episode_index}, frame {sample.frame_index}"
     for number, (message, stream) in enumerate(zip(sample.messages, sample.message_streams)):
         marker = "target" if number in sample.target_message_indices else ""
         margin = f"  {message['role']:<{_ROLE_WIDTH}} {stream:<{_STREAM_WIDTH}} {marker:<{_MARKER_WIDTH}}  "

@@ -55,7 +55,7 @@ def _unlike_pictures(inspections: dict[str, Inspection]) -> Iterator[Problem]:
     """The file was checked against the sizes that the datasets declare, which their pictures may not have."""
     names_by_size: dict[str, dict[str, list[str]]] = {}  # by slot first
     for name, inspection in inspections.items():
-        for slot, size in dict.fromkeys(_picture_sizes(inspection)):
+        for slot, size in _picture_sizes(inspection):
             names_by_size.setdefault(slot, {}).setdefault(size, []).append(name)
     for slot, by_size in names_by_size.items():
         if len({tuple(names) for names in by_size.values()}) > 1:
@@ -66,11 +66,12 @@ def _unlike_pictures(inspections: dict[str, Inspection]) -> Iterator[Problem]:
 
 def _picture_sizes(inspection: Inspection) -> Iterator[tuple[str, str]]:
     """Each slot, with every size that it would be written in."""
-    for slot_and_size in inspection.summary.findings.counts.picture_sizes:
-        slot, _, size = slot_and_size.rpartition(" ")
-        yield slot, size
     settings = inspection.job.settings
-    for slot, blank in (settings.reshaping.empty_slots if settings.reshaping else {}).items():
+    assert settings.reshaping is not None
+    for camera_and_size in inspection.summary.findings.counts.picture_sizes:
+        camera, _, size = camera_and_size.rpartition(" ")
+        yield from ((slot, size) for slot, filling in settings.reshaping.cameras.items() if filling == camera)
+    for slot, blank in settings.reshaping.empty_slots.items():
         yield slot, "{}x{}".format(*settings.pictures.fit(*blank.size))
 
 

@@ -69,9 +69,8 @@ def describe_overview(overview: Overview, with_bars: bool = False) -> Iterator[s
     heading, *lines, total = table([["Dataset", *shown.headings], *rows]).splitlines()
     if with_bars:
         widest = max(row.share for row in shown.rows)
-        lines = [
-            f"{line}  {'#' * math.ceil(_LONGEST_BAR * row.share / widest)}" for line, row in zip(lines, shown.rows)
-        ]
+        bars = ["#" * math.ceil(_LONGEST_BAR * row.share / widest) for row in shown.rows]
+        lines = [f"{line}  {bar}".rstrip() for line, bar in zip(lines, bars)]
     yield "\n".join(["", heading, *lines, total])
     notes = list(all_notes(overview))
     if notes:

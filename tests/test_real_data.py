@@ -3,9 +3,37 @@
 import pytest
 import webdataset
 
-from tests.support import build, check, manifest, pixels, refused, samples
+from tests.support import build, check, manifest, pixels, refused, run, samples
 
 SMALL = ("--recipe", "subtask", "--max-side", "160")
+ALL_FIVE = """\
+cameras: [base, wrist]
+widths: {observation.state: 64, action: 64}
+options: {recipe: subtask, size: 224x224, window: "action=0:16"}
+datasets:
+  cr5: {path: real/cr5-v21, weight: 3, cameras: {base: top}}
+  fractal: {path: real/fractal-v3, weight: 1, cameras: {base: image}}
+  franka:
+    path: real/robomind-franka-v3
+    weight: 1
+    embodiment: franka
+    cameras: {base: camera_top, wrist: camera_left}
+    features:
+      observation.state: [observation.states.joint_position]
+      action: [actions.joint_position]
+  gr1:
+    path: real/groot-gr1-v20
+    weight: 2
+    cameras: {base: ego_view}
+    options: {align-frames: position}
+  hands:
+    path: real/handpose-subtasks-v3
+    weight: 1
+    cameras: {base: main}
+    features:
+      observation.state: [observation.state.camera_position, observation.state.camera_rotation]
+      action: [observation.state.hand_right_cam]
+"""
 
 
 @pytest.mark.parametrize(
@@ -43,3 +71,24 @@ def test_a_camera_without_files_and_late_timestamps(real, out):
     assert len(built) == 2096
     assert pixels(built[0]["observation.images.ego_view.jpg"]).shape == (160, 160, 3)
     assert built[0]["json"]["task"] == "pick the pear from the counter and place it in the plate"
+
+
+def test_one_short_file_mixes_all_five(real, tmp_path, out):
+    (tmp_path / "real").symlink_to(real(""))
+    mixture = tmp_path / "five.yaml"
+    mixture.write_text(ALL_FIVE)
+    ran = run("build", mixture, out)
+    assert ran.status == 0, ran.err
+    assert "4,193 samples from 5 datasets" in ran.out
+    shares = {dataset["name"]: dataset["share"] * 8 for dataset in manifest(out)["datasets"]}
+    assert shares == pytest.approx({"cr5": 3, "fractal": 1, "franka": 1, "gr1": 2, "hands": 1})
+    for name, width in {"cr5": 7, "fractal": 7, "franka": 8, "gr1": 44, "hands": 63}.items():
+        sample = samples(out / name)[20]
+        assert sample["json"]["widths"]["action"] == width
+        assert sample["action.npy"].shape == (16, 64)
+        assert sample["action.npy"][:, :width].any()
+        assert not sample["action.npy"][:, width:].any()
+        assert pixels(sample["observation.images.base.jpg"]).shape == (224, 224, 3)
+        assert pixels(sample["observation.images.wrist.jpg"]).any() == (name == "franka")
+    assert run("preview", out, "--output", tmp_path / "page.html").status == 0
+    assert (tmp_path / "page.html").read_text().count('<h2 id="dataset-') == 5

@@ -145,7 +145,8 @@ def _left_out(datasets: Sequence[DatasetOverview]) -> Iterator[str]:
         for reason, frames in dataset.findings.counts.left_out.items():
             frames_by_reason.setdefault(reason, {})[dataset.name] = frames
     for reason, by_dataset in frames_by_reason.items():
-        yield f"{some_of(list(by_dataset))}: {plural(sum(by_dataset.values()), 'frame')} left out: {reason}."
+        together = " together" if len(by_dataset) > 1 else ""
+        yield f"{some_of(list(by_dataset))}{together}: {plural(sum(by_dataset.values()), 'frame')} left out: {reason}."
 
 
 def _dataset_notes(datasets: Sequence[DatasetOverview]) -> Iterator[str]:

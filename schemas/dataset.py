@@ -128,6 +128,7 @@ class Sharing(Struct, frozen=True):
     last_start: float  # these three are of the episode that starts last
     last_rows: int
     stated_end: float  # 0 if the table has none
+    overlap_at: float | None  # the first start that lies inside the episode before it
     # One episode's rows among them all, with the episodes in the order of their indices, and of their starts.
     places: tuple[tuple[int, int], ...]
 

@@ -8,7 +8,7 @@ from robobake.schemas.errors import EpisodeError
 from robobake.transforms.source.columns import Floats
 from robobake.transforms.source.frames import Frames
 from robobake.transforms.source.packets import SAME_TIME
-from robobake.transforms.source.shared_videos import check_none_lost, check_place
+from robobake.transforms.source.shared_videos import check_place, check_room
 from robobake.transforms.source.timeline import Timeline, nearest_frames
 
 
@@ -35,11 +35,11 @@ class Alignment:
                 "no such frame",
             )
         if clip.sharing:
-            check_none_lost(self._timeline, clip, clip.sharing, self._fps)
+            check_room(self._timeline, clip, clip.sharing, self._fps)
         if not len(self._pictures):
             raise self._error(0, self._nothing_near(0))
         if clip.sharing:
-            check_place(self._timeline, clip, clip.sharing, self._numbers)
+            check_place(self._timeline, clip, clip.sharing, self._numbers, self._fps)
         if align_frames == "position":
             return self._by_position()
         return self._by_nearest() if align_frames == "nearest" else self._by_time()

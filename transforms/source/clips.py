@@ -43,7 +43,7 @@ def camera_clips(
     for path, pointers in pointers_by_path.items():
         if paths.has_searched and not _may_share_a_video(pointers.values()):
             raise paths.ambiguous(f"fits only {path}, but the episode table speaks of several files")
-        clips |= _clips_in_video(path, pointers, lengths)
+        clips |= _clips_in_video(path, pointers, lengths, layout.fps)
     return clips
 
 
@@ -58,7 +58,9 @@ def _may_share_a_video(pointers: Collection[_VideoPointer]) -> bool:
     return len(files) == 1 and len(starts) == len(pointers)
 
 
-def _clips_in_video(path: str, pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int]) -> dict[int, Clip]:
+def _clips_in_video(
+    path: str, pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int], fps: float
+) -> dict[int, Clip]:
     if len(pointers) > 1 and any(pointer.from_timestamp is None for pointer in pointers.values()):
         message = f"Several episodes share {path}, but the episode table lacks their from_timestamp. Restore it."
         raise RobobakeError(message, "metadata")
@@ -68,7 +70,7 @@ def _clips_in_video(path: str, pointers: Mapping[int, _VideoPointer], lengths: M
         episodes_by_start[pointer.start].append(episode)
     starts = [*sorted(episodes_by_start), math.inf]
     frames_in_file = max(1, sum(lengths[episode] for episode in pointers))
-    sharing = _sharing(pointers, lengths)
+    sharing = _sharing(pointers, lengths, fps)
 
     clips = {}
     for episode, pointer in pointers.items():
@@ -80,7 +82,7 @@ def _clips_in_video(path: str, pointers: Mapping[int, _VideoPointer], lengths: M
     return clips
 
 
-def _sharing(pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int]) -> dict[int, Sharing]:
+def _sharing(pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int], fps: float) -> dict[int, Sharing]:
     """By episode. There is nothing to compare with the video unless the table gives several episodes' lengths."""
     by_index = [episode for episode in sorted(pointers) if lengths[episode]]
     if len(by_index) < 2:
@@ -93,10 +95,24 @@ def _sharing(pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int]) 
     stated_end = end if math.isfinite(end) else 0.0
     place_by_index = _places(by_index, lengths)
     place_by_start = _places(by_start, lengths)
-    return {
-        episode: Sharing(rows, last.start, last_rows, stated_end, (place_by_index[episode], place_by_start[episode]))
-        for episode in by_index
-    }
+    overlap_at = _first_overlap(by_start, pointers, lengths, fps)
+    sharing = {}
+    for episode in by_index:
+        places = (place_by_index[episode], place_by_start[episode])
+        sharing[episode] = Sharing(rows, last.start, last_rows, stated_end, overlap_at, places)
+    return sharing
+
+
+def _first_overlap(
+    by_start: Sequence[int], pointers: Mapping[int, _VideoPointer], lengths: Mapping[int, int], fps: float
+) -> float | None:
+    """A stated end alone may be stale, and a length alone misjudges an uneven clock, so both must show it."""
+    for earlier, later in pairwise(by_start):
+        pointer = pointers[earlier]
+        end = min(_clip_end(pointer, next_start=math.inf), pointer.start + lengths[earlier] / fps)
+        if pointer.to_timestamp and pointer.start < pointers[later].start < end - 0.5 / fps:
+            return pointers[later].start
+    return None
 
 
 def _places(episodes: Sequence[int], lengths: Mapping[int, int]) -> dict[int, tuple[int, int]]:

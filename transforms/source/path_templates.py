@@ -102,6 +102,7 @@ class Layout:
         self.major_version = int(info.codebase_version.lstrip("v")[0])
         self.data_path = PathTemplate(info.data_path or _DEFAULT_DATA_PATHS[self.major_version], "data_path")
         self.video_path = PathTemplate(info.video_path or _DEFAULT_VIDEO_PATHS[self.major_version], "video_path")
+        self.fps = info.fps
         self.video_cameras = sum(feature.dtype == "video" for feature in info.features.values())
         self._episodes_per_chunk = info.chunks_size or _DEFAULT_EPISODES_PER_CHUNK
 

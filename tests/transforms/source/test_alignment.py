@@ -144,3 +144,18 @@ def test_spare_frames_in_a_shared_video_get_a_note_but_a_faster_camera_does_not(
     assert notes_on_spare_frames(check(root))[0].startswith("4 ")
     replace_video(root, range(3 * 179), fps=30)
     assert notes_on_spare_frames(check(root)) == []
+
+
+def test_clips_that_overlap_spoil_a_video_whose_frames_cannot_be_counted_out(copy):
+    root = copy(NAME)
+    replace_video(root, FRAMES[::2], fps=5)
+    shift(root, -0.1, [1, 2, 3])
+    assert bad_episodes(root, *NEAREST) == {0, 1, 2, 3}
+
+
+def test_a_gap_in_a_shared_video_does_not_hide_wrong_offsets(copy):
+    root = copy(NAME)
+    (root / FRONT_VIDEO).write_bytes(timed_video(ONE_LOST, tuple(index / 10 for index in ONE_LOST)))
+    shift(root, -0.1, [2, 3])
+    end_clips_at_their_last_frames(root)
+    assert bad_episodes(root) == {1, 2, 3}

@@ -34,9 +34,9 @@ def test_pictures_are_not_reused_once_only_the_tag_has_changed(copy, tmp_path, o
     root = copy(NAME)
     upside_down = drawn_video(FRAMES, turns=2)
     (root / FRONT_VIDEO).write_bytes(upside_down)
-    old = build(root, tmp_path / "old", *FEW)
+    earlier = build(root, tmp_path / "old", *FEW)
     (root / FRONT_VIDEO).write_bytes(with_rotation(upside_down, 180))
-    assert barcodes(build(root, out, *FEW, "--reuse-images", old)) == list(range(60, 91))
+    assert barcodes(build(root, out, *FEW, "--reuse-images", earlier)) == list(range(60, 91))
 
 
 def test_the_pictures_of_a_version_1_build_are_not_reused(its_dataset, old, out, inline, monkeypatch):  # noqa: F811

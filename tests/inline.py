@@ -13,8 +13,8 @@ from robobake.transforms.shards.encoding import find_damage
 from robobake.transforms.shards.in_turn import write_parts_in_turn
 from robobake.transforms.shards.planning import NO_PLAN, plan_build, trial_tasks
 from robobake.transforms.shards.publishing import Publication, begin_publishing, last_step, move_files
-from robobake.transforms.source.locate import join_batches, join_clues, searches
 from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.rows.locate import join_batches, join_clues, searches
 from robobake.transforms.steps import run_task
 
 

@@ -6,7 +6,7 @@ from unittest import mock
 
 from robobake.storage.local import LocalStore
 from robobake.storage.remote import RemoteStore
-from robobake.transforms.source.video import Video
+from robobake.transforms.source.video.decoding import Video
 from tests.inline import InlineRunner
 from tests.support import barcode, run
 

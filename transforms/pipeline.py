@@ -23,9 +23,9 @@ from robobake.transforms.shards.planning import NO_PLAN, BuildPlan, plan_build, 
 from robobake.transforms.shards.publishing import Begun, Publication, begin_publishing, last_step, move_files
 from robobake.transforms.shards.work import EncodeTask, tasks_of_part
 from robobake.transforms.source import Source
-from robobake.transforms.source.locate import join_batches, join_clues, searches
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.opening import SourceAddress
+from robobake.transforms.source.rows.locate import join_batches, join_clues, searches
 from robobake.transforms.steps import Workers, run_task
 from robobake.transforms.wiring import Each, Gather, Group, Nearby, PCollection, Spread, Work, count
 

@@ -19,7 +19,7 @@ from robobake.jobs.terminal.results import describe_result
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.settings import Settings
 from robobake.storage import open_store
-from robobake.transforms.source.metadata import Metadata
+from robobake.transforms.source.meta.metadata import Metadata
 
 _RECIPE = "subtask_mem_vqa_speech"
 _BRANCH_TO_SHOW = "memory_update"

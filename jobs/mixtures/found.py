@@ -11,7 +11,7 @@ from robobake.jobs.mixtures.options import OptionReader, Options
 from robobake.schemas.dataset import Info
 from robobake.schemas.errors import EnvironmentalError, Problem, RobobakeError
 from robobake.storage import Store, open_store
-from robobake.transforms.source.metadata import Metadata
+from robobake.transforms.source.meta.metadata import Metadata
 
 MAX_DATASETS = 10_000
 READS_AT_ONCE = 16

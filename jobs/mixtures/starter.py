@@ -19,7 +19,7 @@ from robobake.schemas.errors import RobobakeError
 from robobake.schemas.settings import Settings
 from robobake.storage import StorageOptions, is_local
 from robobake.transforms.source import Dataset, open_source
-from robobake.transforms.source.metadata import Metadata
+from robobake.transforms.source.meta.metadata import Metadata
 from robobake.transforms.source.opening import folder_name
 
 _USUAL_SIZE = "224x224"

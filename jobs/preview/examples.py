@@ -28,7 +28,7 @@ from robobake.transforms.render.examples import Example
 from robobake.transforms.render.summary import DatasetSummary, refusal
 from robobake.transforms.shards.samples import make_samples
 from robobake.transforms.source.open_files import OpenFiles
-from robobake.transforms.source.rows import read_episodes
+from robobake.transforms.source.rows.reading import read_episodes
 
 T = TypeVar("T")
 

@@ -22,7 +22,7 @@ from robobake.storage import Store, Write
 from robobake.transforms.output import tar
 from robobake.transforms.output.blocks import Block, dump_directory, place_blocks, read_directory
 from robobake.transforms.output.folder import Folder
-from robobake.transforms.source.columns import Integers
+from robobake.transforms.source.rows.columns import Integers
 
 Bodies = tuple[Any, ...]  # the bytes of each of a sample's members
 

@@ -15,7 +15,7 @@ from robobake.transforms.output.existing import read_existing_build
 from robobake.transforms.output.integrity import broken_files, has_checksum, read_in_chunks
 from robobake.transforms.output.state import STATE, read_state
 from robobake.transforms.output.tar import member_bytes
-from robobake.transforms.source.columns import Integers
+from robobake.transforms.source.rows.columns import Integers
 
 _MANIFEST_DIFFERS = f"{MANIFEST} is damaged: it differs from the one that the build wrote."
 

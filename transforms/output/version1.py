@@ -12,7 +12,7 @@ from robobake.schemas.manifest import Manifest
 from robobake.schemas.settings import Pictures
 from robobake.schemas.table import Records
 from robobake.storage import Store
-from robobake.transforms.source.cameras import Camera, PictureSources, depth_details
+from robobake.transforms.source.cameras.access import Camera, PictureSources, depth_details
 
 CATALOGUE = ".robobake-pictures"
 

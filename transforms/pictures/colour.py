@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robobake.schemas.settings import Pictures
-from robobake.transforms.source.filter_graph import Filter, FilterGraph, kind_of
 from robobake.transforms.source.open_files import RecentlyUsed
+from robobake.transforms.source.video.filter_graph import Filter, FilterGraph, kind_of
 
 # FFmpeg's numbers for colour matrices. Video that names none is BT.601, as every decoder assumes.
 _MATRICES = {1: "bt709", 2: "bt470bg", 5: "bt470bg", 6: "bt470bg"}

@@ -10,8 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from robobake.schemas.dataset import Feature, Statistics
-from robobake.transforms.source.depth_scale import MAX_MILLIMETRES, MILLIMETRES_PER_METRE, DepthScale, is_in_metres
-from robobake.transforms.source.embedded import DEPTH_MODES
+from robobake.transforms.source.cameras.depth_scale import (
+    MAX_MILLIMETRES,
+    MILLIMETRES_PER_METRE,
+    DepthScale,
+    is_in_metres,
+)
+from robobake.transforms.source.cameras.embedded import DEPTH_MODES
 
 Millimetres = NDArray[np.uint16]
 

@@ -11,7 +11,7 @@ from robobake.schemas.settings import Pictures
 from robobake.transforms.pictures.colour import convert_frame
 from robobake.transforms.pictures.depth import DepthCodes, Millimetres, holds_whole_millimetres, picture_in_millimetres
 from robobake.transforms.pictures.png import decode_png, encode_png
-from robobake.transforms.source.embedded import open_picture
+from robobake.transforms.source.cameras.embedded import open_picture
 
 
 class _Format(Struct, frozen=True):

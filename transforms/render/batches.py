@@ -22,12 +22,12 @@ from robobake.transforms.render.oddities import remark_on_rows
 from robobake.transforms.source.annotations.merging import Tally, annotate
 from robobake.transforms.source.annotations.spans import TASK
 from robobake.transforms.source.blame import check_unchanged
-from robobake.transforms.source.frames import Frames
-from robobake.transforms.source.locate import Batch, Clues, LocatedEpisode, Search, rows_per_batch, search
+from robobake.transforms.source.cameras.picture_checks import check_pictures
 from robobake.transforms.source.open_files import OpenFiles
-from robobake.transforms.source.picture_checks import check_pictures
 from robobake.transforms.source.reshaping import reshape_frames
-from robobake.transforms.source.rows import read_episodes
+from robobake.transforms.source.rows.frames import Frames
+from robobake.transforms.source.rows.locate import Batch, Clues, LocatedEpisode, Search, rows_per_batch, search
+from robobake.transforms.source.rows.reading import read_episodes
 
 _FRAME_FIELDS_BYTES = 64  # about what a frame's own fields add to its conversation's JSON
 

@@ -18,8 +18,8 @@ from robobake.schemas.packing import Array
 from robobake.schemas.settings import Settings
 from robobake.transforms.render.stride import strided_rows
 from robobake.transforms.source import Dataset
-from robobake.transforms.source.frames import Frames
-from robobake.transforms.source.plain_values import ABSENT
+from robobake.transforms.source.rows.frames import Frames
+from robobake.transforms.source.rows.plain_values import ABSENT
 
 _SHORTEST_IDLE_SECONDS = 0.5
 _TRUTH = {"true": 1.0, "false": 0.0}

@@ -14,7 +14,7 @@ from robobake.schemas.sample import SampleJson
 from robobake.schemas.settings import Settings
 from robobake.transforms.render.choosing import choose_rows, without_repeats
 from robobake.transforms.source import Dataset
-from robobake.transforms.source.frames import Frames
+from robobake.transforms.source.rows.frames import Frames
 
 
 class Conversations(Struct, frozen=True):

@@ -9,7 +9,7 @@ from robobake.schemas.findings import Counts, add
 from robobake.schemas.grounding import marks_in
 from robobake.schemas.language import CAMERA_STYLES, Row
 from robobake.transforms.render.blanks import remark_on_blanks
-from robobake.transforms.source.frames import Frames, distinct
+from robobake.transforms.source.rows.frames import Frames, distinct
 
 
 def event_kind(row: Row) -> str:

@@ -9,7 +9,7 @@ from robobake.schemas.findings import add
 from robobake.schemas.sample import SampleJson
 from robobake.transforms.job import EditSamples
 from robobake.transforms.render.conversations import Conversations, sample_json
-from robobake.transforms.source.frames import Frames
+from robobake.transforms.source.rows.frames import Frames
 
 _EDITABLE = ("messages", "message_streams", "target_message_indices")
 

@@ -15,7 +15,7 @@ from robobake.storage import LocalStore, Store
 from robobake.transforms.output.folder import Folder
 from robobake.transforms.output.held_pictures import Place
 from robobake.transforms.output.state import Damage
-from robobake.transforms.source.cameras import PictureSources
+from robobake.transforms.source.cameras.access import PictureSources
 
 # Bytes between two wanted episodes that are cheaper to read than to skip, on a disk and in a store.
 _LOCAL_GAP = 1 << 14

@@ -9,8 +9,8 @@ from robobake.recipes import Rendering
 from robobake.schemas.findings import FALLBACK, MESSAGES, Timeline
 from robobake.transforms.render.episode import RenderedEpisode
 from robobake.transforms.render.timelines import timeline
-from robobake.transforms.source.frames import Frames
-from robobake.transforms.source.locate import LocatedEpisode
+from robobake.transforms.source.rows.frames import Frames
+from robobake.transforms.source.rows.locate import LocatedEpisode
 
 _KEPT = 3  # samples of each branch, and timelines
 

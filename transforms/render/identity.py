@@ -17,9 +17,9 @@ from robobake.transforms.output.state import Damage, read_state
 from robobake.transforms.render.episode import EpisodeSummary, Namesake, RenderedEpisode
 from robobake.transforms.source import Dataset
 from robobake.transforms.source.blame import check_unchanged
-from robobake.transforms.source.cameras import open_camera
-from robobake.transforms.source.frames import Frames, distinct
+from robobake.transforms.source.cameras.access import open_camera
 from robobake.transforms.source.open_files import OpenFiles, Shelf
+from robobake.transforms.source.rows.frames import Frames, distinct
 
 
 class PictureIdentity(Struct, frozen=True):

@@ -6,7 +6,7 @@ from robobake.schemas.dataset import Episode
 from robobake.schemas.findings import Counts
 from robobake.schemas.packing import Array
 from robobake.transforms.source import Dataset
-from robobake.transforms.source.frames import Frames
+from robobake.transforms.source.rows.frames import Frames
 
 _UNLISTED_TASK = (
     "frames have a task that the episode table does not list for their episode, as a faulty merge leaves them. "

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robobake.schemas.language import Row
-from robobake.transforms.source.columns import Integers
-from robobake.transforms.source.frames import Frames
+from robobake.transforms.source.rows.columns import Integers
+from robobake.transforms.source.rows.frames import Frames
 
 
 def strided_rows(frames: Frames, stride: int) -> Integers:

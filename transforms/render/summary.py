@@ -17,7 +17,7 @@ from robobake.transforms.render.examples import Example, Examples
 from robobake.transforms.render.imports import import_notes
 from robobake.transforms.render.notes import mix, notes_on
 from robobake.transforms.source.annotations.merging import Tally
-from robobake.transforms.source.picture_checks import size_problems
+from robobake.transforms.source.cameras.picture_checks import size_problems
 
 _PROBLEMS_SHOWN = 3
 

@@ -7,7 +7,7 @@ from itertools import chain
 from robobake.schemas.findings import Entry, Timeline
 from robobake.schemas.language import Row
 from robobake.transforms.render.counts import event_kind
-from robobake.transforms.source.frames import Frames, distinct
+from robobake.transforms.source.rows.frames import Frames, distinct
 
 _MAX_ENTRIES = 400  # of a timeline
 _MAX_ENTRY_TEXT = 300

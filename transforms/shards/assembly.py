@@ -20,8 +20,8 @@ from robobake.transforms.output.encoded import load_samples, picture_columns
 from robobake.transforms.shards.encoding import ShardSegment
 from robobake.transforms.shards.layout import PartLayout
 from robobake.transforms.shards.marks import is_spoilt
-from robobake.transforms.source.columns import Integers
 from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.rows.columns import Integers
 
 _BYTES_AT_ONCE = 2 << 20  # small enough to stay in the processor's cache from joining to writing
 # How much is read at a time. A request costs more than memory does, while on a disk it is fresh memory that costs more.

@@ -9,7 +9,7 @@ from robobake.transforms.job import Job
 from robobake.transforms.output.held_pictures import PictureLocation, ReusablePictures, fetch_pictures
 from robobake.transforms.pictures.encoder import PictureEncoder
 from robobake.transforms.render.episode import RenderedEpisode
-from robobake.transforms.source.cameras import Camera, open_camera
+from robobake.transforms.source.cameras.access import Camera, open_camera
 from robobake.transforms.source.open_files import OpenFiles
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from robobake.transforms.output.staged_parts import StagedPart
-from robobake.transforms.source.columns import Integers
+from robobake.transforms.source.rows.columns import Integers
 
 
 class PartLayout(Struct, frozen=True):

@@ -19,8 +19,8 @@ from robobake.transforms.output.held_pictures import ReusablePictures
 from robobake.transforms.render.episode import RenderedEpisode
 from robobake.transforms.shards.cameras import CameraPictures, Picture
 from robobake.transforms.source import Dataset
-from robobake.transforms.source.columns import Integers
 from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.rows.columns import Integers
 
 # What closes a conversation's JSON, in the order of `SampleJson`'s fields.
 _FRAME_FIELDS = b'%b,"index":%d,"frame_index":%d,"timestamp":%b}'

@@ -15,8 +15,8 @@ from robobake.transforms.output.staged_parts import StagedPart
 from robobake.transforms.render.episode import EpisodeSummary, StagedRange
 from robobake.transforms.render.summary import estimate_bytes
 from robobake.transforms.shards.layout import PartLayout
-from robobake.transforms.source.columns import Integers
 from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.rows.columns import Integers
 
 _TASK_BYTES = 128_000_000
 _TASKS_IN_A_PART = 128  # enough for many cores to finish at nearly the same time

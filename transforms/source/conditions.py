@@ -9,8 +9,8 @@ from robobake.schemas.conditions import BoundCondition, Condition, Idle
 from robobake.schemas.dataset import Feature, matching_keys
 from robobake.schemas.errors import EpisodeError, RobobakeError, unknown
 from robobake.transforms.source.dataset import Source
-from robobake.transforms.source.episode_table import EpisodeTable
-from robobake.transforms.source.parquet import open_parquet
+from robobake.transforms.source.meta.episode_table import EpisodeTable
+from robobake.transforms.source.rows.parquet import open_parquet
 from robobake.transforms.source.selection import full_key
 
 

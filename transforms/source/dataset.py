@@ -11,7 +11,7 @@ from robobake.schemas.hashing import digest
 from robobake.schemas.reshaping import Reshaping
 from robobake.schemas.settings import Settings
 from robobake.storage import Store
-from robobake.transforms.source.stated_statistics import ValueRange
+from robobake.transforms.source.meta.stated_statistics import ValueRange
 
 if TYPE_CHECKING:  # a reader is handed its dataset
     from robobake.transforms.source.annotations.reader import Reader

@@ -11,17 +11,18 @@ from robobake.storage import Location, StorageOptions, Store, open_store
 from robobake.transforms.source.annotations.discovery import episode_keys, with_annotations
 from robobake.transforms.source.annotations.label_files import with_label_files_read
 from robobake.transforms.source.blame import changed
-from robobake.transforms.source.clips import camera_clips
+from robobake.transforms.source.cameras.depth_scale import has_statistics_in_no_unit, settle_depth
+from robobake.transforms.source.cameras.picture_files import find_picture_files
 from robobake.transforms.source.conditions import with_conditions
 from robobake.transforms.source.dataset import Dataset, Source, list_folders
-from robobake.transforms.source.depth_scale import has_statistics_in_no_unit, settle_depth
-from robobake.transforms.source.feature_types import settle_column_types
 from robobake.transforms.source.hub_ids import refuse_bare_hub_id
-from robobake.transforms.source.meta_files import META_FOLDER, Record, typed
-from robobake.transforms.source.metadata import Metadata
-from robobake.transforms.source.path_templates import Layout
-from robobake.transforms.source.picture_files import find_picture_files
+from robobake.transforms.source.meta.clips import camera_clips
+from robobake.transforms.source.meta.meta_files import META_FOLDER, Record, typed
+from robobake.transforms.source.meta.metadata import Metadata
+from robobake.transforms.source.meta.path_templates import Layout
+from robobake.transforms.source.meta.stated_statistics import check_statistics
 from robobake.transforms.source.reshaping import reshape_source, stored_settings
+from robobake.transforms.source.rows.feature_types import settle_column_types
 from robobake.transforms.source.selection import (
     assign_splits,
     choose_cameras,
@@ -29,7 +30,6 @@ from robobake.transforms.source.selection import (
     resolve_settings,
     without_excluded,
 )
-from robobake.transforms.source.stated_statistics import check_statistics
 
 _Clips = Mapping[str, Mapping[int, Clip]]  # by camera, then by episode
 _Files = Mapping[str, File]  # by path

@@ -15,7 +15,7 @@ from robobake.schemas.reshaping import ColumnSlice, Reshaping
 from robobake.schemas.settings import Settings
 from robobake.transforms.source.conditions import resolve_idle
 from robobake.transforms.source.dataset import Dataset, Source
-from robobake.transforms.source.frames import Frames, Rows, distinct
+from robobake.transforms.source.rows.frames import Frames, Rows, distinct
 
 _LEFT_OUT = "annotation rows are about a camera that fills no slot, and are left out."
 

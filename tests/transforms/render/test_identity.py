@@ -8,7 +8,7 @@ import pytest
 
 from robobake.schemas.dataset import Clip, Feature
 from robobake.storage import open_store
-from robobake.transforms.source.video import Video
+from robobake.transforms.source.video.decoding import Video
 from tests.edits import write_video
 from tests.takes import FPS, Take, Takes, seen, small_frame
 from tests.watching import decoding

@@ -7,7 +7,7 @@ import pytest
 
 from robobake.schemas.dataset import Clip, Feature
 from robobake.storage import open_store
-from robobake.transforms.source.video import Video
+from robobake.transforms.source.video.decoding import Video
 from tests.edits import DATA, EPISODES, FRONT_VIDEO, edit_column, flip_bit, write_video
 from tests.support import DATASETS, FRONT, attempt, barcode, build, files, picture_at, refused, samples
 

@@ -15,7 +15,7 @@ from robobake.transforms.source.annotations.spans import KNOWN_STYLES
 from robobake.transforms.source.annotations.text_columns import TextColumns
 from robobake.transforms.source.annotations.unread import unread_notes
 from robobake.transforms.source.dataset import Dataset, Source
-from robobake.transforms.source.metadata import Metadata
+from robobake.transforms.source.meta.metadata import Metadata
 
 
 def episode_keys(settings: Settings) -> frozenset[str]:

@@ -10,10 +10,10 @@ from robobake.schemas.errors import EpisodeError
 from robobake.schemas.findings import Counts
 from robobake.transforms.source.annotations.spans import Span, runs
 from robobake.transforms.source.dataset import Dataset
-from robobake.transforms.source.frames import Frames
-from robobake.transforms.source.labels import task_table
 from robobake.transforms.source.open_files import OpenFiles
-from robobake.transforms.source.plain_values import ABSENT
+from robobake.transforms.source.rows.frames import Frames
+from robobake.transforms.source.rows.labels import task_table
+from robobake.transforms.source.rows.plain_values import ABSENT
 
 T = TypeVar("T")
 

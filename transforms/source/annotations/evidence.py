@@ -5,8 +5,8 @@ from typing import Any
 from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
 from robobake.transforms.source.dataset import Source
-from robobake.transforms.source.meta_files import META_FOLDER, MetaFiles
-from robobake.transforms.source.metadata import Metadata
+from robobake.transforms.source.meta.meta_files import META_FOLDER, MetaFiles
+from robobake.transforms.source.meta.metadata import Metadata
 
 
 class Evidence:

@@ -23,7 +23,7 @@ from robobake.transforms.source.annotations.spans import (
     without_overlaps,
 )
 from robobake.transforms.source.dataset import Source
-from robobake.transforms.source.meta_files import typed
+from robobake.transforms.source.meta.meta_files import typed
 
 _MAX_CUSTOM_STYLES = 100
 _COLUMNS_NAMED = 8

@@ -15,11 +15,11 @@ from robobake.transforms.source.annotations.episode_view import EpisodeView
 from robobake.transforms.source.annotations.reader import SUCCESS, Annotations, Form, Reader
 from robobake.transforms.source.annotations.span_rows import rows_by_frame, span_rows
 from robobake.transforms.source.annotations.spans import REPHRASING, SPEECH, TASK, Span, without_overlaps
-from robobake.transforms.source.columns import Floats
 from robobake.transforms.source.dataset import Dataset
-from robobake.transforms.source.frames import Frames, Rows, distinct
-from robobake.transforms.source.labels import tasks_of
 from robobake.transforms.source.open_files import OpenFiles
+from robobake.transforms.source.rows.columns import Floats
+from robobake.transforms.source.rows.frames import Frames, Rows, distinct
+from robobake.transforms.source.rows.labels import tasks_of
 
 Tally = Counter[tuple[str, str]]  # by origin, then by what is counted, such as `subtask row`
 

@@ -9,7 +9,7 @@ from robobake.schemas.language import Row
 from robobake.transforms.source.annotations.episode_view import EpisodeView
 from robobake.transforms.source.annotations.evidence import Evidence
 from robobake.transforms.source.annotations.spans import Span
-from robobake.transforms.source.columns import Floats
+from robobake.transforms.source.rows.columns import Floats
 
 SUCCESS = "success"  # the mark that is 1 on a good frame, and 0 on a failed one
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from robobake.schemas.language import Row
 from robobake.transforms.source.annotations.episode_view import damaged
 from robobake.transforms.source.annotations.spans import REPHRASING, Span, usual_role
-from robobake.transforms.source.frames import Frames, Rows
+from robobake.transforms.source.rows.frames import Frames, Rows
 
 
 def span_rows(spans: Sequence[Span], frames: Frames, fps: float, origin: str) -> list[Row]:

@@ -7,7 +7,7 @@ from robobake.transforms.source.annotations.evidence import Evidence
 from robobake.transforms.source.annotations.reader import Reader
 from robobake.transforms.source.annotations.text_columns import can_hold_language
 from robobake.transforms.source.dataset import Dataset
-from robobake.transforms.source.meta_files import META_FOLDER
+from robobake.transforms.source.meta.meta_files import META_FOLDER
 
 _NAMES_SHOWN = 3
 _LONGEST_NAME_SHOWN = 80

@@ -10,9 +10,9 @@ from robobake.schemas.settings import Settings
 from robobake.transforms.job import Job
 from robobake.transforms.render.batches import render_episode
 from robobake.transforms.source import open_source
-from robobake.transforms.source.locate import join_clues, search, searches
 from robobake.transforms.source.open_files import OpenFiles
-from robobake.transforms.source.rows import read_episodes
+from robobake.transforms.source.rows.locate import join_clues, search, searches
+from robobake.transforms.source.rows.reading import read_episodes
 from tests.inline import grouped
 from tests.support import bound, check
 

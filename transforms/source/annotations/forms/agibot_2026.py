@@ -8,7 +8,7 @@ from robobake.transforms.source.annotations.episode_view import EpisodeView, che
 from robobake.transforms.source.annotations.evidence import Evidence
 from robobake.transforms.source.annotations.reader import Annotations, Form, Found
 from robobake.transforms.source.annotations.spans import TASK, Span
-from robobake.transforms.source.meta_files import Record, typed
+from robobake.transforms.source.meta.meta_files import Record, typed
 
 _SEGMENTS = "instruction_segments"
 _TASKS = "high_level_instruction"

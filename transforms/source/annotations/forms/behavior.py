@@ -8,8 +8,8 @@ from msgspec import Struct
 from robobake.transforms.source.annotations.episode_view import EpisodeView, checked, damaged
 from robobake.transforms.source.annotations.evidence import Evidence
 from robobake.transforms.source.annotations.reader import Annotations, Form, Found
-from robobake.transforms.source.meta_files import read_again
-from robobake.transforms.source.path_templates import PathTemplate
+from robobake.transforms.source.meta.meta_files import read_again
+from robobake.transforms.source.meta.path_templates import PathTemplate
 
 _PATH = "annotation_path"
 _EPISODES_PER_TASK = 10_000

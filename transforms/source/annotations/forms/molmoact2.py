@@ -9,8 +9,8 @@ from robobake.transforms.source.annotations.episode_view import EpisodeView, dam
 from robobake.transforms.source.annotations.evidence import Evidence
 from robobake.transforms.source.annotations.reader import SUCCESS, Annotations, Form, Found
 from robobake.transforms.source.annotations.spans import TASK, Span
-from robobake.transforms.source.meta_files import META_FOLDER, typed
-from robobake.transforms.source.parquet import open_parquet
+from robobake.transforms.source.meta.meta_files import META_FOLDER, typed
+from robobake.transforms.source.rows.parquet import open_parquet
 
 _TABLE = "meta/tasks_annotated.parquet"
 _FROZEN = "<ALL FROZEN FRAMES>"

@@ -10,7 +10,7 @@ from robobake.transforms.source.annotations.episode_view import EpisodeView, che
 from robobake.transforms.source.annotations.evidence import Evidence
 from robobake.transforms.source.annotations.reader import Annotations, Form, Found
 from robobake.transforms.source.annotations.spans import Span
-from robobake.transforms.source.meta_files import read_again
+from robobake.transforms.source.meta.meta_files import read_again
 from robobake.transforms.source.open_files import Shelf
 
 _COLUMN = "subtask_annotation"

@@ -5,7 +5,7 @@ from msgspec import Struct
 from robobake.transforms.source.annotations.episode_view import EpisodeView, checked, damaged
 from robobake.transforms.source.annotations.evidence import Evidence
 from robobake.transforms.source.annotations.reader import Annotations, Form, Found
-from robobake.transforms.source.meta_files import Record
+from robobake.transforms.source.meta.meta_files import Record
 
 _LEVELS = ("dense_", "sparse_", "")  # from the finest; the last is an older name of the sparse one
 _LISTS = ("subtask_names", "subtask_start_frames", "subtask_end_frames")

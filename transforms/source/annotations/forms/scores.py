@@ -16,9 +16,9 @@ from robobake.storage import Store
 from robobake.transforms.source.annotations.episode_view import EpisodeView, damaged
 from robobake.transforms.source.annotations.evidence import Evidence
 from robobake.transforms.source.annotations.reader import Annotations, Form, Found
-from robobake.transforms.source.columns import Floats, whole_numbers
 from robobake.transforms.source.open_files import Shelf
-from robobake.transforms.source.parquet import open_parquet, reading
+from robobake.transforms.source.rows.columns import Floats, whole_numbers
+from robobake.transforms.source.rows.parquet import open_parquet, reading
 
 _FOLDER = "scores"
 _SCORE_FILE = re.compile(rf"{_FOLDER}/[^./][^/]*\.parquet")  # unfinished work is hidden

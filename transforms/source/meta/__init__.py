@@ -1,0 +1,1 @@
+"""What a dataset says of itself under `meta/`, in every layout."""

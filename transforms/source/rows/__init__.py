@@ -1,0 +1,1 @@
+"""Finding and reading an episode's rows in the data files."""

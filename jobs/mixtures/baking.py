@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from robobake.jobs.mixtures.entries import Entry, Mixture
+from robobake.jobs.mixtures.options import ways_to_follow
 from robobake.jobs.passes import Order, Outcomes, Result, locked, run_orders
 from robobake.jobs.runners.runner import Runner
 from robobake.schemas.errors import EnvironmentalError, RobobakeError
@@ -132,6 +133,7 @@ def _refusal(failures: Mapping[str, RobobakeError], built: int) -> RobobakeError
     lines = [f"{name}: {error}" for name, error in sorted(failures.items())[:_FAILURES_SHOWN]]
     if len(failures) > len(lines):
         lines.append(f"... and {len(failures) - len(lines):,} more datasets; `robobake check` lists them.")
+    lines += ways_to_follow(map(str, failures.values()))
     if built:
         others = "The other dataset is" if built == 1 else f"The other {built:,} datasets are"
         lines.append(f"{others} built, and will be kept. Run the command again once this is put right.")

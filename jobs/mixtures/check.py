@@ -10,6 +10,7 @@ from robobake.jobs.arguments import storage_options_of
 from robobake.jobs.check import all_clear, dataset_fields, json_text
 from robobake.jobs.mixtures.file import load_mixture
 from robobake.jobs.mixtures.inspection import WHOLE_MIXTURE, MixtureInspection, inspect_mixture
+from robobake.jobs.mixtures.options import ways_to_follow
 from robobake.jobs.mixtures.overview import Overview
 from robobake.jobs.mixtures.table import describe_overview
 from robobake.jobs.runners.runner import Runner
@@ -91,5 +92,6 @@ def _describe_problems(problems: Mapping[str, list[Problem]]) -> Iterator[str]:
         else:
             more = f" (and {len(of_dataset) - 1:,} more, which --json lists)" if len(of_dataset) > 1 else ""
             yield f"  {name}: {of_dataset[0].message}{more}"
-    if any(" --" in problem.message for of_dataset in problems.values() for problem in of_dataset):
-        yield "\nTo give one dataset an option, put it under that dataset's `options`, without the dashes."
+    ways = ways_to_follow(problem.message for of_dataset in problems.values() for problem in of_dataset)
+    if ways:
+        yield from ("", *ways)

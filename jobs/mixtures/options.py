@@ -2,7 +2,8 @@
 
 import argparse
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -24,6 +25,7 @@ _DECIDED_ELSEWHERE = {
 }
 _RIVALS = {"size": "max_side", "max_side": "size"}  # either replaces the other
 _FILE_METAVAR = "FILE"
+_CAMERA_OPTIONS = {"cameras", "no-images"}
 
 
 class Options(Struct, frozen=True):
@@ -163,3 +165,16 @@ def _actions(define: Callable[[argparse.ArgumentParser], None]) -> dict[str, arg
 def _layered(below: dict[str, _Given], above: dict[str, _Given]) -> dict[str, _Given]:
     replaced = {_RIVALS.get(name) for name, option in above.items() if option.value is not None}
     return {name: option for name, option in below.items() if name not in replaced} | above
+
+
+def ways_to_follow(messages: Iterable[str]) -> list[str]:
+    """Messages advise the options of a single build. These sentences say where such advice goes in a mixture file."""
+    advised = {option for message in messages for option in re.findall(r" --([a-z-]+)", message)}
+    ways = []
+    if advised & _CAMERA_OPTIONS:
+        ways.append("To leave out a camera, set its slot to null under that dataset's `cameras`.")
+    if "features" in advised:
+        ways.append("To leave out a column, take it out of `widths`, or name another under that dataset's `features`.")
+    if advised - _CAMERA_OPTIONS - {"features"}:
+        ways.append("To give one dataset an option, put it under that dataset's `options`, without the dashes.")
+    return ways

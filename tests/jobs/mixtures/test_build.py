@@ -250,3 +250,19 @@ def test_an_entry_chooses_its_own_frames(tmp_path, mixed, out):
     wanted = [row["index"] for row in rows if row["frame_index"] >= 3 and row["episode_index"] != 1]
     assert sorted(sample["json"]["index"] for sample in samples(out / "arm")) == wanted
     assert len(samples(out / "cart")) == len(samples(mixed / "cart"))
+
+
+@pytest.mark.parametrize("command", ["build", "check"])
+def test_advice_to_leave_out_a_camera_can_be_followed_in_the_file(command, tmp_path, copy, out):
+    mixture = document()
+    root = copy("declared_types")
+    shutil.rmtree(root / "videos" / FRONT)
+    mixture["datasets"]["arm"]["path"] = str(root)
+    ran = run(command, save(tmp_path, mixture), *([out] if command == "build" else []))
+    assert ran.status == 1
+    assert "set its slot to null under that dataset's `cameras`" in ran.out + ran.err
+    assert "without the dashes" not in ran.out + ran.err
+
+    mixture["datasets"]["arm"]["cameras"]["base"] = None
+    bake("build", tmp_path, mixture, out)
+    assert samples(out / "arm")[0]["json"]["missing_cameras"] == [BASE]

@@ -57,7 +57,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _define_demo(command("demo", "make a small dataset, build it, and show a sample"))
     _define_check(command("check", "list a dataset's problems, and say what a build would hold"))
     _define_preview(command("preview", "show the mix, timelines and example samples"))
-    _define_build(command("build", "write the shards"))
+    define_build(command("build", "write the shards"))
     _define_update(command("update", "bring a build up to date with its dataset, or with another recipe"))
     _define_verify(command("verify", "check every shard of a build against its manifest"))
     _define_recipe(command("recipe", "list the bundled recipes, or print one to edit"))
@@ -111,7 +111,7 @@ def _define_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", help=_RECIPE_HELP)
     parser.add_argument("--deep", action="store_true", help="also decode every picture")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    _add_settings(parser)
+    add_settings(parser)
     _add_workers(parser)
     _add_storage_option(parser)
 
@@ -120,12 +120,13 @@ def _define_preview(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dataset", help=f"a finished build, or {_MIXTURE_HELP}")
     parser.add_argument("--recipe", help=f"for a dataset: {_RECIPE_HELP}")
     parser.add_argument("--output", metavar="PAGE.html", help="write a page instead of printing samples")
-    _add_settings(parser)
+    add_settings(parser)
     _add_workers(parser)
     _add_storage_option(parser)
 
 
-def _define_build(parser: argparse.ArgumentParser) -> None:
+def define_build(parser: argparse.ArgumentParser) -> None:
+    """The arguments of `build`."""
     parser.epilog = "Beam's options, such as --runner, may follow."
     parser.add_argument("dataset", help=_MIXTURE_HELP)
     parser.add_argument("out", help="a new or empty folder, or an s3:// or gs:// address")
@@ -133,7 +134,7 @@ def _define_build(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace a different build in OUT")
     parser.add_argument("--reuse-images", metavar="OLD_OUT", help="copy the pictures that an earlier build holds")
     _add_cluster_options(parser)
-    _add_settings(parser)
+    add_settings(parser)
     _add_workers(parser)
     _add_storage_option(parser)
 
@@ -205,7 +206,8 @@ def _add_storage_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_settings(parser: argparse.ArgumentParser) -> None:
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    """The options that decide what a build holds."""
     _add_annotation_settings(parser)
     _add_sample_settings(parser)
     _add_picture_settings(parser)

@@ -14,7 +14,7 @@ from robobake.recipes.document import Node
 from robobake.schemas.dataset import BOOKKEEPING, Feature, matching_keys
 from robobake.schemas.errors import nearest
 from robobake.schemas.reshaping import SLOT_PREFIX, ColumnSlice
-from robobake.transforms.source.rows.feature_types import _is_numeric as is_numeric
+from robobake.transforms.source.rows.feature_types import is_numeric
 
 _COMMON_DTYPE = "float32"
 _FEATURE_NAME = re.compile(r"\w[\w -]*(\.[\w -]+)*")

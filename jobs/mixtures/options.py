@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from robobake.jobs.arguments import _add_settings, _define_build, settings_of
+from robobake.jobs.arguments import add_settings, define_build, settings_of
 from robobake.jobs.mixtures.locations import Home, read_small_file
 from robobake.jobs.mixtures.written import entries_of, flag_of, one_or_many, text_of
 from robobake.recipes import BUNDLED, Recipe, load_recipe, parse_recipe
@@ -47,8 +47,8 @@ class OptionReader:
     def __init__(self, common: Node | None, overrides: argparse.Namespace | None, home: Home) -> None:
         self._home = home
         self._recipes: dict[str, Recipe] = {}
-        build_actions = _actions(_define_build)
-        self._actions = {"recipe": build_actions["recipe"]} | _actions(_add_settings)
+        build_actions = _actions(define_build)
+        self._actions = {"recipe": build_actions["recipe"]} | _actions(add_settings)
         self._of_the_run = build_actions.keys() - self._actions.keys()
         self._defaults = {action.dest: action.default for action in build_actions.values()}
         self._common = _layered(self._read(common), self._from_command_line(overrides))

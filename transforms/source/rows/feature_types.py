@@ -94,10 +94,11 @@ def _sample_file(store: Store, file: File, names: Sequence[str], shares: list[fl
 
 def _is_borne_out(declared: Feature, seen: Sequence[pa.Array]) -> bool:
     """A known type whose column is not there at all is for the episodes to report."""
-    return (declared.is_text or _is_numeric(declared)) and all(_fits(declared, values) for values in seen)
+    return (declared.is_text or is_numeric(declared)) and all(_fits(declared, values) for values in seen)
 
 
-def _is_numeric(feature: Feature) -> bool:
+def is_numeric(feature: Feature) -> bool:
+    """Whether its declared type is one of numbers or truth values that NumPy knows."""
     if not feature.dtype.isalnum():  # NumPy would read punctuation as a byte order, a shape or a list of fields
         return False
     try:
@@ -122,7 +123,7 @@ def _fits(feature: Feature, values: pa.Array) -> bool:
 
 
 def _settled(name: str, declared: Feature, seen: Sequence[pa.Array]) -> Feature:
-    is_known = declared.is_text or _is_numeric(declared)
+    is_known = declared.is_text or is_numeric(declared)
     if not seen:
         raise _NoMemberError(f"its type is {declared.dtype or 'not given'}, and the data files have no such column")
     try:
@@ -136,7 +137,7 @@ def _settled(name: str, declared: Feature, seen: Sequence[pa.Array]) -> Feature:
     # Only what the parquet contradicts is replaced.
     shape = declared.shape if math.prod(declared.shape) == math.prod(stored.shape) else stored.shape
     settled = structs.replace(declared, shape=shape, names=declared.names if shape == declared.shape else None)
-    if _is_numeric(settled) and all(_fits(settled, values) for values in seen):
+    if is_numeric(settled) and all(_fits(settled, values) for values in seen):
         return settled
     return structs.replace(settled, dtype=stored.dtype)
 

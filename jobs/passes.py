@@ -27,6 +27,7 @@ from robobake.transforms.output.switch import remove_leftovers, remove_work_of_o
 from robobake.transforms.shards.admission import check_options, is_plainly_built
 from robobake.transforms.shards.changes import Changes
 from robobake.transforms.source import Source
+from robobake.transforms.source.cameras.access import SEVERAL_SIZES
 from robobake.transforms.source.opening import read_source
 
 _MOST_PASSES = 5  # one finds all the damage, so more are needed only while the source keeps being touched
@@ -77,7 +78,7 @@ def run_orders(runner: Runner, orders: Mapping[str, Order]) -> Outcomes:
             if source:
                 waiting[name] = Order(source, orders[name].job_for)
                 continue
-            if isinstance(error, EpisodeError | RecipeError | SourceChangedError):
+            if isinstance(error, EpisodeError | RecipeError | SourceChangedError) or error.kind == SEVERAL_SIZES:
                 _give_up(started[name].job)
             outcomes.failures[name] = error
     return outcomes

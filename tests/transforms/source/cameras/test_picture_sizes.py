@@ -17,7 +17,7 @@ def problems_with_sizes(root, *options):
 
 def assert_one_size_builds_it(root, out, frames):
     assert problems_with_sizes(root, "--size", "128x96") == []
-    build(root, out, *ONE_CAMERA, "--size", "128x96", "--overwrite")
+    build(root, out, *ONE_CAMERA, "--size", "128x96")
     assert barcodes(out) == list(range(frames))
     assert {pixels(sample[f"{FRONT}.jpg"]).shape for sample in samples(out)} == {(96, 128, 3)}
 

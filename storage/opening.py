@@ -25,6 +25,10 @@ def open_store(location: Location, options: StorageOptions | None = None) -> Sto
     url = os.fspath(location).removeprefix("file://")
     if is_local(url):
         return LocalStore(os.path.abspath(os.path.expanduser(url)))
+    if "::" in url.rpartition("://")[2]:
+        raise RobobakeError(
+            "fsspec cuts a URL at `::`, where it expects another protocol://. Rename the folder, or add the protocol."
+        )
     protocol = url.partition("://")[0]
     arguments = _filesystem_arguments(protocol, options or {})
     store = RemoteStore.at(url, arguments)

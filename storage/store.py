@@ -26,7 +26,8 @@ class Store(Struct, frozen=True):
 
     def show(self, path: str) -> str:
         """A path as it can stand in a message."""
-        return self.redact(f"{self.url}/{path}".rstrip("/"))
+        shown = self.redact(f"{self.url}/{path}".rstrip("/"))
+        return os.fsencode(shown).decode(errors="backslashreplace")
 
     def below(self, folder: str) -> "Store":
         """A folder inside this one, as a store of its own."""

@@ -76,12 +76,13 @@ def record(root: Path, rig: Rig, takes: Iterable[Take]) -> None:
     total_frames = 0
     with contextlib.ExitStack() as stack:
         streams = {camera: _open_video(stack, root, rig, camera) for camera in rig.cameras}
+        data_file = stack.enter_context(_prepare_path(root, _DATA_PATH).open("wb"))
         writer = None
         for episode, take in enumerate(takes):
             task_index = task_indices.setdefault(take.task, len(task_indices))
             table = _frame_table(take, rig.fps, episode, first_index=total_frames, task_index=task_index)
             if writer is None:
-                writer = stack.enter_context(pq.ParquetWriter(_prepare_path(root, _DATA_PATH), table.schema))
+                writer = stack.enter_context(pq.ParquetWriter(data_file, table.schema))
             writer.write_table(table)
             for camera, stream in streams.items():
                 _film(stream, take, camera)
@@ -90,7 +91,7 @@ def record(root: Path, rig: Rig, takes: Iterable[Take]) -> None:
         for stream in streams.values():
             stream.container.mux(stream.encode())  # the frames that the encoder still holds
 
-    pq.write_table(pa.Table.from_pylist(episode_rows), _prepare_path(root, _EPISODES_PATH))
+    _write_table(pa.Table.from_pylist(episode_rows), _prepare_path(root, _EPISODES_PATH))
     _write_tasks(root, task_indices)
     _write_info(root, rig, take, episodes=len(episode_rows), frames=total_frames, tasks=len(task_indices))
 
@@ -102,9 +103,15 @@ def _prepare_path(root: Path, template: str, camera: str = "") -> Path:
     return path
 
 
+def _write_table(table: pa.Table, path: Path) -> None:
+    """PyArrow would take some paths for URLs, and refuses those that are not UTF-8."""
+    with path.open("wb") as file:
+        pq.write_table(table, file)
+
+
 def _open_video(stack: contextlib.ExitStack, root: Path, rig: Rig, camera: str) -> Any:
     path = _prepare_path(root, _VIDEO_PATH, camera)
-    container = stack.enter_context(av.open(str(path), "w", options={"movflags": "faststart"}))
+    container = stack.enter_context(av.open(str(path.absolute()), "w", options={"movflags": "faststart"}))
     encoder_options = {"preset": rig.preset, "crf": str(rig.crf), "g": str(rig.keyframe_gap)}
     stream: Any = container.add_stream(rig.codec, Fraction(rig.fps), encoder_options)
     stream.width, stream.height = rig.size
@@ -181,7 +188,7 @@ def _episode_row(rig: Rig, take: Take, episode: int, first_index: int) -> dict[s
 def _write_tasks(root: Path, task_indices: Mapping[str, int]) -> None:
     columns = {"task_index": list(task_indices.values()), "task": list(task_indices)}
     table = pa.table(columns, metadata={"pandas": json.dumps(_TASKS_PANDAS_METADATA)})
-    pq.write_table(table, root / "meta/tasks.parquet")
+    _write_table(table, root / "meta/tasks.parquet")
 
 
 def _write_info(root: Path, rig: Rig, any_take: Take, *, episodes: int, frames: int, tasks: int) -> None:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robobake.schemas.sample import MAX_NAME, key_prefix
-from tests.support import ONE_CAMERA, barcodes, build, run, samples
+from tests.support import ONE_CAMERA, barcodes, build, check, run, samples
 
 NAMES = ["抓取", "放置", os.fsdecode(b"caf\xe9"), os.fsdecode(b"caf\xe8"), "a::b"]
 
@@ -35,3 +35,23 @@ def test_a_prefix_is_its_own_prefix(name):
     assert prefix.isascii()
     assert len(prefix) <= MAX_NAME
     assert key_prefix(prefix) == prefix
+
+
+def test_a_report_in_json_can_name_a_folder_that_is_not_utf8(tmp_path):
+    (problem,) = check(tmp_path / os.fsdecode(b"caf\xe9"))["problems"]
+    assert "caf\\xe9" in problem["message"]
+
+
+@pytest.mark.parametrize("name", NAMES[-2:], ids=["not UTF-8", "colons"])
+def test_the_demo_takes_such_a_folder(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run("demo", name).status == 0
+    assert run("verify", tmp_path / name / "shards").status == 0
+
+
+@pytest.mark.parametrize("name", ["a::b", "a::b/c"])
+def test_a_url_is_never_cut_at_two_colons(name, copy, tmp_path):
+    copy("declared_types").rename(tmp_path / "a")
+    ran = run("build", f"local://{tmp_path}/{name}", tmp_path / "out")
+    assert ran.status == 1
+    assert "`::`" in ran.err

@@ -76,3 +76,8 @@ def test_imports_run_one_way():
         assert layer in RANKS, f"{path} needs a place in RANKS"
         forbidden += [f"{path} imports {name}" for name in imported_names(path) if not may_import(layer, name)]
     assert forbidden == []
+
+
+def test_every_folder_goes_into_the_docker_image():
+    kept = (ROOT / ".dockerignore").read_text().split()
+    assert [folder for folder in FOLDERS if f"!{folder}" not in kept] == []

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 import zipfile
 from importlib import metadata
@@ -55,6 +56,12 @@ class Cluster:
     def ask(self, route):
         with urllib.request.urlopen(f"http://127.0.0.1:{self.rest}/{route}", timeout=30) as answer:
             return json.load(answer)
+
+    def slots(self):
+        """The job manager listens before it has been elected, and answers 503 meanwhile."""
+        with contextlib.suppress(urllib.error.HTTPError):
+            return self.ask("overview")["slots-total"]
+        return 0
 
     def last_job(self):
         jobs = self.ask("jobs/overview")["jobs"]
@@ -124,7 +131,7 @@ def flink(tmp_path_factory, job_server):
         worker_pool = [sys.executable, HERE / "worker_pool.py", cluster.pool, cluster.faults]
         stack.enter_context(process(worker_pool, cluster.pool, log))
         deadline = time.monotonic() + 90
-        while cluster.ask("overview")["slots-total"] < 2:
+        while cluster.slots() < 2:
             assert time.monotonic() < deadline, (folder / "log").read_text()
             time.sleep(0.5)
         yield cluster

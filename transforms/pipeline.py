@@ -5,6 +5,7 @@ Each transform takes one job, or a list of them for the datasets of a mixture. T
 
 import dataclasses
 import pickle
+from collections import UserList
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.opening import SourceAddress
 from robobake.transforms.source.rows.locate import join_batches, join_clues, searches
 from robobake.transforms.steps import Workers, run_task
-from robobake.transforms.wiring import Each, Gather, Group, Nearby, PCollection, Spread, Work, count
+from robobake.transforms.wiring import Each, Gather, Group, Nearby, NearbyJobs, PCollection, Spread, Work, count
 
 Jobs = Job | Sequence[Job]
 Sources = Source | Sequence[Source]  # one for each job
@@ -37,10 +38,13 @@ class _Transform(beam.PTransform):  # type: ignore[misc]
     """A dataclass that is a transform. One with `workers` hands its tasks to them, and not to Beam's own."""
 
     job: Jobs
+    workers: Workers | None = None
 
     def __post_init__(self) -> None:
         super().__init__()
-        self.jobs = [self.job] if isinstance(self.job, Job) else list(self.job)
+        # `Nearby` refers to this weakly, which a plain list does not allow.
+        self._listed = UserList([self.job] if isinstance(self.job, Job) else self.job)
+        self.jobs: Sequence[Job] = NearbyJobs(self._listed) if self.workers else self._listed.data
 
 
 @dataclasses.dataclass(eq=False)

@@ -3,6 +3,7 @@
 One pipeline runs any number of jobs, one for each dataset. So every element is a pair: its job's number, and a value.
 """
 
+from collections import UserList
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -36,6 +37,19 @@ class Nearby(Generic[T]):
         """The object, or its twin."""
         value: T = self._shared.acquire(self._otherwise)
         return value
+
+
+class NearbyJobs(Sequence[Job]):
+    """Jobs for steps that run in this process. In the graph, every step would have a compressed copy of them all."""
+
+    def __init__(self, jobs: UserList[Job]) -> None:
+        self._jobs = Nearby(jobs)
+
+    def __len__(self) -> int:
+        return len(self._jobs.get())
+
+    def __getitem__(self, number: Any) -> Any:
+        return self._jobs.get()[number]
 
 
 class Work(beam.DoFn):  # type: ignore[misc]

@@ -73,7 +73,7 @@ def _build_datasets(mixture: Mixture, out: Store, mode: Mode, old: Store | None,
     orders = {}
     for entry in mixture.entries:
         try:
-            orders[entry.name] = _order(entry, out, mode, old)
+            orders[entry.name] = _order(mixture, entry, out, mode, old)
         except RobobakeError as error:
             failures[entry.name] = error
     outcomes = run_orders(runner, orders)
@@ -81,11 +81,11 @@ def _build_datasets(mixture: Mixture, out: Store, mode: Mode, old: Store | None,
     return outcomes
 
 
-def _order(entry: Entry, out: Store, mode: Mode, old: Store | None) -> Order:
+def _order(mixture: Mixture, entry: Entry, out: Store, mode: Mode, old: Store | None) -> Order:
     store = out.below(entry.name)
     if isinstance(store, LocalStore):
         store.remove_folder(RUNS)  # what killed runs have left; the mixture's lock keeps others out
-    source = read_source(entry.store, entry.settings)
+    source = read_source(entry.store, entry.settings, mixture.storage_options)
     if mode == "update":
         # The file gives the settings, so an update may change them, which takes a layout from nothing.
         existing = read_existing_build(store)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from robobake.recipes import Recipe
 from robobake.schemas.errors import Problem
 from robobake.schemas.settings import Settings
-from robobake.storage import Store
+from robobake.storage import StorageOptions, Store
 
 
 class Entry(Struct, frozen=True, kw_only=True):
@@ -29,6 +29,7 @@ class Mixture(Struct, frozen=True, kw_only=True):
     alpha: float = 1.0
     notes: list[str] = []
     broken: dict[str, Problem] = {}  # by name: the datasets whose metadata cannot be read, which have no entry
+    storage_options: StorageOptions | None = None
 
     def shares(self, samples: Mapping[str, int]) -> dict[str, float]:
         """Each dataset's share of the samples that are drawn, given how many each has in the main split."""

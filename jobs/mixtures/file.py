@@ -49,7 +49,8 @@ def load_mixture(
     try:
         document = parse_document(*read_small_file(location, storage_options))
         options = OptionReader(document.options, overrides, home)
-        return _resolve(document, find_datasets(document.listings, options, home))
+        mixture = _resolve(document, find_datasets(document.listings, options, home))
+        return structs.replace(mixture, storage_options=storage_options)
     except RecipeError as error:  # the parser is the recipes'
         raise RobobakeError(error.message, "mixture") from None
 

@@ -32,7 +32,8 @@ def inspect_mixture(mixture: Mixture, runner: Runner, deep: bool = False) -> Mix
     subjects = {}
     for entry in mixture.entries:
         try:
-            subjects[entry.name] = Subject(read_source(entry.store, entry.settings), entry.recipe)
+            source = read_source(entry.store, entry.settings, mixture.storage_options)
+            subjects[entry.name] = Subject(source, entry.recipe)
         except RobobakeError as error:
             problems[entry.name] = [Problem.of(error)]
 

@@ -42,8 +42,7 @@ def open_source(
 ) -> Source:
     """Read a dataset's metadata and list its files. No frame is read."""
     refuse_bare_hub_id(location)
-    settings = with_label_files_read(settings or Settings(), storage_options)
-    return read_source(open_store(location, storage_options), settings)
+    return read_source(open_store(location, storage_options), settings or Settings(), storage_options)
 
 
 class SourceAddress(Struct, frozen=True):
@@ -66,8 +65,9 @@ class SourceAddress(Struct, frozen=True):
         return source
 
 
-def read_source(store: Store, settings: Settings) -> Source:
-    """`open_source`, for a store that is open already."""
+def read_source(store: Store, settings: Settings, storage_options: StorageOptions | None = None) -> Source:
+    """`open_source`, for a store that is open already. `storage_options` are for the label files."""
+    settings = with_label_files_read(settings, storage_options)
     return reshape_source(_read_as_stored(store, stored_settings(settings)), settings)
 
 

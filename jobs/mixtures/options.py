@@ -174,7 +174,7 @@ def ways_to_follow(messages: Iterable[str]) -> list[str]:
     if advised & _CAMERA_OPTIONS:
         ways.append("To leave out a camera, set its slot to null under that dataset's `cameras`.")
     if "features" in advised:
-        ways.append("To leave out a column, take it out of `widths`, or name another under that dataset's `features`.")
+        ways.append("To leave out a column, list only the other features under `widths`.")
     if advised - _CAMERA_OPTIONS - {"features"}:
         ways.append("To give one dataset an option, put it under that dataset's `options`, without the dashes.")
     return ways

@@ -169,7 +169,7 @@ def _layered(below: dict[str, _Given], above: dict[str, _Given]) -> dict[str, _G
 
 def ways_to_follow(messages: Iterable[str]) -> list[str]:
     """Messages advise the options of a single build. These sentences say where such advice goes in a mixture file."""
-    advised = {option for message in messages for option in re.findall(r" --([a-z-]+)", message)}
+    advised = {option for message in messages for option in re.findall(r"(?:^| )--([a-z-]+)", message)}
     ways = []
     if advised & _CAMERA_OPTIONS:
         ways.append("To leave out a camera, set its slot to null under that dataset's `cameras`.")

@@ -28,15 +28,15 @@ def run_task(step: Step[Task, Result], job: Job, task: Task, open_files: OpenFil
     if folder and folder.mixture and folder.failure():
         return None
     try:
-        if job.out and job.out.has_newer_build() and not job.out.is_settled():
-            job.out.check_claim()
+        if folder and folder.has_newer_build() and not folder.is_settled():
+            folder.check_claim()
         return _with_retries(step, job, task, open_files)
     except (FileNotFoundError, RobobakeError) as raised:
         error = went_missing(raised) if isinstance(raised, FileNotFoundError) else raised
         if folder and isinstance(error, EnvironmentalError) and folder.is_settled():
             return None
-        is_everyones = type(error) is EnvironmentalError  # such as a full disk
-        if not folder or not folder.mixture or is_everyones:
+        concerns_every_dataset = type(error) is EnvironmentalError  # such as a full disk
+        if not folder or not folder.mixture or concerns_every_dataset:
             raise error from None
         folder.note_failure(error)
         return None

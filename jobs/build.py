@@ -63,12 +63,10 @@ def command(arguments: argparse.Namespace) -> int:
         runner=runner_of(arguments),
     )
     seconds = time.monotonic() - started
+    store = open_store(arguments.out, storage_options)
     is_reusing = bool(arguments.reuse_images)
-    say(
-        "\n".join(
-            describe_result(result, arguments.out, open_store(arguments.out, storage_options), seconds, is_reusing)
-        )
-    )
+    lines = describe_result(result, arguments.out, store, seconds, is_reusing)
+    say("\n".join(lines))
     return 0
 
 

@@ -41,7 +41,7 @@ def update(
     `annotations` take the place of all its label files. A build that has some needs them again.
     """
     runner = runner or Runner()
-    given = as_recipe(recipe) if recipe else None
+    given_recipe = as_recipe(recipe) if recipe else None
     store = open_output(out, storage_options)
     runner.check_reach(OUT=out, DATASET=dataset)
     with locked(store):
@@ -60,7 +60,7 @@ def update(
             settings = structs.replace(settings, annotations=tuple(map(os.fspath, annotations)))
         source = open_source(dataset, settings, storage_options)
         refuse_same_folder(store, source.dataset.store, "the dataset's own folder")
-        loaded = given or _recipe_of(earlier)
+        loaded = given_recipe or _recipe_of(earlier)
         before = episodes_of(earlier)
         result = run_passes(runner, source, lambda opened: Job.create(opened, loaded, store, update=True, edit=edit))
         now = read_existing_build(store) if result.manifest else None
@@ -81,7 +81,9 @@ def command(arguments: argparse.Namespace) -> int:
         runner=runner_of(arguments),
     )
     seconds = time.monotonic() - started
-    say("\n".join(describe_result(result, arguments.out, open_store(arguments.out, storage_options), seconds)))
+    store = open_store(arguments.out, storage_options)
+    lines = describe_result(result, arguments.out, store, seconds)
+    say("\n".join(lines))
     return 0
 
 

@@ -11,12 +11,13 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from PIL import Image
 
+from robobake.loaders.chat import ChatLayout
 from robobake.loaders.normalization import Scaling
 from robobake.loaders.tensors import decode_jpeg, decode_planes, stack
 from robobake.schemas.dataset import matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.manifest import Manifest
-from robobake.schemas.sample import Member, SampleJson, nearest_pictures
+from robobake.schemas.sample import Member, SampleJson
 
 Sample = dict[str, Any]
 
@@ -200,27 +201,15 @@ class ChatFormat(Format):
     def __init__(self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling]) -> None:
         super().__init__(manifest, cameras, scalings)
         self._tools = manifest.tools
-        self._picture_by_camera = nearest_pictures(manifest.members)
-        if cameras is None:  # depth, and the black picture of an empty slot, are shown only to those who ask for them
-            self.cameras = [camera for camera in self.cameras if self._picture_by_camera[camera].kind == "picture"]
-        reshaping = manifest.settings.reshaping
-        for slot in reshaping.empty_slots if reshaping else ():
-            if cameras is None or slot not in self.cameras:
-                self._picture_by_camera.pop(slot, None)
-        self.cameras = [camera for camera in self.cameras if camera in self._picture_by_camera]
+        self._layout = ChatLayout(manifest, None if cameras is None else self.cameras)
 
     def __call__(self, sample: Sample) -> Sample:
         """A conversation with the pictures that its image blocks name or, if it has none, those of every camera."""
         fields = _decode_fields(sample["json"])
-        shown_cameras: list[str] = []
-        for message in fields.messages:
-            message["content"] = self._blocks(message.get("content") or "", shown_cameras)
-        if not shown_cameras and self.cameras:
-            shown_cameras = self.cameras
-            _open_with_placeholders(fields, len(shown_cameras))
+        pictures = self._layout.place_pictures(fields)
         return {
             "messages": fields.messages,
-            "images": [self._image(self._picture_by_camera[camera], sample) for camera in shown_cameras],
+            "images": [self._image(member, sample) for member in pictures],
             "tools": self._tools,
             "message_streams": fields.message_streams,
             "target_message_indices": fields.target_message_indices,
@@ -235,22 +224,6 @@ class ChatFormat(Format):
         """Conversations stay a list, which is what processors and `TargetCollator` take."""
         return samples
 
-    def _blocks(self, content: str | list[dict[str, Any]], shown_cameras: list[str]) -> list[dict[str, Any]]:
-        """Content as blocks, with a bare placeholder for each picture. Its camera is added to `shown_cameras`."""
-        if isinstance(content, str):
-            return [{"type": "text", "text": content}]
-        default_camera = self.cameras[0] if self.cameras else None
-        blocks = []
-        for block in content:
-            if block["type"] != "image":
-                blocks.append(block)
-                continue
-            camera = block.get("feature") or default_camera
-            if camera in self._picture_by_camera:
-                shown_cameras.append(camera)
-                blocks.append({"type": "image"})
-        return blocks or [{"type": "text", "text": ""}]
-
     def _image(self, member: Member, sample: Sample) -> Image.Image:
         pixels = self.decode(member, sample[member.suffix])
         if member.kind == "depth":
@@ -258,22 +231,6 @@ class ChatFormat(Format):
             pixels = (pixels * (_MAX_BRIGHTNESS / farthest)).astype(np.uint8)
         image = Image.fromarray(pixels)
         return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _open_with_placeholders(fields: SampleJson, count: int) -> None:
-    """Put image placeholders before any answer: in the opening user turn, which is added if there is none."""
-    messages = fields.messages
-    opening = 0
-    while opening < len(messages) and messages[opening]["role"] == "system":
-        opening += 1
-    if opening == len(messages) or messages[opening]["role"] != "user":
-        messages.insert(opening, {"role": "user", "content": []})
-        fields.message_streams.insert(opening, "high_level")
-        for number, target in enumerate(fields.target_message_indices):
-            if target >= opening:
-                fields.target_message_indices[number] = target + 1
-    placeholders = [{"type": "image"} for _ in range(count)]
-    messages[opening]["content"] = placeholders + messages[opening]["content"]
 
 
 FORMATS = {"raw": Format, "lerobot": LeRobotFormat, "chat": ChatFormat}

@@ -74,20 +74,20 @@ class Runner:
 
     def bake_all(self, jobs: Sequence[Job], sources: Sequence[Source]) -> Counter[str]:
         """Run builds to their end, as one Beam job, and return its counters."""
-        return self._run(jobs, lambda pool: Bake(jobs, sources, pool))
+        return self.run_transform(_stores_of(jobs), lambda pool: Bake(jobs, sources, pool))
 
     def inspect_all(self, jobs: Sequence[Job], sources: Sequence[Source], decode: bool = False) -> list[DatasetSummary]:
         """Run `Inspect`, as one Beam job."""
         with tempfile.TemporaryDirectory(prefix="robobake-") as scratch:
-            self._run(jobs, lambda pool: Inspect(jobs, sources, scratch, decode, pool))
+            self.run_transform(_stores_of(jobs), lambda pool: Inspect(jobs, sources, scratch, decode, pool))
             return [pickle.loads(Path(scratch, str(number)).read_bytes()) for number in range(len(jobs))]
 
     def inspect(self, job: Job, source: Source, decode: bool = False) -> DatasetSummary:
         """The same for one job."""
         return self.inspect_all([job], [source], decode)[0]
 
-    def _run(self, jobs: Sequence[Job], transform: Callable[[Pool | None], Any]) -> Counter[str]:
-        stores = list(dict.fromkeys(store for job in jobs for store in job.stores))
+    def run_transform(self, stores: list[Store], transform: Callable[[Pool | None], Any]) -> Counter[str]:
+        """Run a pipeline that uses `stores`, and return its counters. `transform` gets any local pool."""
         with contextlib.ExitStack() as stack:
             stack.enter_context(_beam_logging(shows_dataflow=self._placement.is_dataflow))
             after_pool = stack.enter_context(contextlib.ExitStack())
@@ -131,6 +131,10 @@ class Runner:
             if self._placement.is_local:
                 raise
             raise runner_failure(error, stores) from error
+
+
+def _stores_of(jobs: Sequence[Job]) -> list[Store]:
+    return list(dict.fromkeys(store for job in jobs for store in job.stores))
 
 
 @contextlib.contextmanager

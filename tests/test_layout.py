@@ -11,20 +11,22 @@ RANKS = {
     "schemas": 0,
     "storage": 1,
     "recipes": 1,
+    "loaders": 2,
     "transforms.source": 2,
     "transforms.pictures": 3,
     "transforms.output": 4,
     "transforms.job": 5,
     "transforms.render": 6,
     "transforms.shards": 7,
+    "transforms.export": 7,
     "transforms.pipeline": 8,
-    "loaders": 8,  # only jobs may import it, and it has a narrower rule of its own
     "jobs": 9,
 }
 COUNTED_WITH = {
     "transforms.__init__": "schemas",  # it runs before every other module of its folder
     "transforms.storage": "storage",
     "transforms.wiring": "transforms.pipeline",
+    "transforms.exporting": "transforms.pipeline",
     "transforms.steps": "transforms.render",
 }
 
@@ -58,8 +60,6 @@ def may_import(layer, name):
     imported = layer_of(parts)
     if imported == layer:
         return True
-    if layer == "loaders":
-        return imported in ("schemas", "storage", "recipes")
     return imported in RANKS and RANKS[imported] < RANKS[layer]
 
 

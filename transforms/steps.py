@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from robobake.schemas.errors import EnvironmentalError, RobobakeError, UnreadableFileError
 from robobake.transforms.job import Job
@@ -20,6 +20,9 @@ class Workers(Protocol):
 
     def submit(self, step: Step[Task, Result], job: Job, task: Task) -> Callable[[], Result | None]:
         """Start `run_task`. Returns a function that waits for its result."""
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+        """The same for any function."""
 
 
 def run_task(step: Step[Task, Result], job: Job, task: Task, open_files: OpenFiles) -> Result | None:

@@ -52,8 +52,59 @@ class NearbyJobs(Sequence[Job]):
         return self._jobs.get()[number]
 
 
-class Work(beam.DoFn):  # type: ignore[misc]
-    """Runs a step on each value, and yields what `unpack` makes of its result. `workers` take the place of Beam's."""
+class _Tasks(beam.DoFn):  # type: ignore[misc]
+    """Takes each element for one task. `workers` take the place of Beam's."""
+
+    def __init__(self, workers: Workers | None) -> None:
+        self._workers = Nearby(workers) if workers else None
+
+    def start_bundle(self) -> None:
+        """Tasks that are handed to `workers` are waited for at the bundle's end, so that they all run at once."""
+        self._started: list[Callable[[], Iterable[Any]]] = []
+
+    def process(self, element: Any) -> Any:
+        """Run one task, or start it."""
+        if self._workers:
+            self._started.append(self._start(element, self._workers.get()))
+        else:
+            yield from self._run(element)
+
+    def finish_bundle(self) -> Any:
+        """Each result is let go of as soon as it is passed on."""
+        self._started.reverse()
+        while self._started:
+            wait = self._started.pop()
+            yield from map(GlobalWindows.windowed_value, wait())
+
+    def _run(self, element: Any) -> Iterable[Any]:
+        """The task's outputs."""
+        raise NotImplementedError
+
+    def _start(self, element: Any, workers: Workers) -> Callable[[], Iterable[Any]]:
+        """A function that waits for them."""
+        raise NotImplementedError
+
+
+class Call(_Tasks):
+    """Yields `function(element)`, for work that belongs to no job.
+
+    `workers` get the function through `pickle`, so it is a module's own, or a `partial` of one.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], workers: Workers | None = None) -> None:
+        super().__init__(workers)
+        self._function = function
+
+    def _run(self, element: Any) -> Iterable[Any]:
+        return [self._function(element)]
+
+    def _start(self, element: Any, workers: Workers) -> Callable[[], Iterable[Any]]:
+        wait = workers.call(self._function, element)
+        return lambda: [wait()]
+
+
+class Work(_Tasks):
+    """Runs a job's step on each value, and yields what `unpack` makes of its result."""
 
     def __init__(
         self,
@@ -63,9 +114,9 @@ class Work(beam.DoFn):  # type: ignore[misc]
         unpack: Callable[[Any], Iterable[Any]] = lambda result: [result],
         when_late: object = None,
     ) -> None:
+        super().__init__(workers)
         self._step = step
         self._jobs = jobs
-        self._workers = Nearby(workers) if workers else None
         self._unpack = unpack
         self._when_late = when_late  # stands for the result of a task that had nothing left to do
 
@@ -73,29 +124,18 @@ class Work(beam.DoFn):  # type: ignore[misc]
         """The step's open files last as long as it does."""
         self._open_files = OpenFiles()
 
-    def start_bundle(self) -> None:
-        """Tasks that are handed to `workers` are waited for at the bundle's end, so that they all run at once."""
-        self._started: list[tuple[int, Callable[[], Any]]] = []
-
-    def process(self, element: Any) -> Any:
-        """Run one task, or start it."""
-        number, task = element
-        job = self._jobs[number]
-        if self._workers:
-            self._started.append((number, self._workers.get().submit(self._step, job, task)))
-        else:
-            yield from self._outputs(number, run_task(self._step, job, task, self._open_files))
-
-    def finish_bundle(self) -> Any:
-        """Each result is let go of as soon as it is passed on."""
-        self._started.reverse()
-        while self._started:
-            number, wait = self._started.pop()
-            yield from map(GlobalWindows.windowed_value, self._outputs(number, wait()))
-
     def teardown(self) -> None:
         """Close the step's files."""
         self._open_files.close()
+
+    def _run(self, element: Any) -> Iterable[Any]:
+        number, task = element
+        return self._outputs(number, run_task(self._step, self._jobs[number], task, self._open_files))
+
+    def _start(self, element: Any, workers: Workers) -> Callable[[], Iterable[Any]]:
+        number, task = element
+        wait = workers.submit(self._step, self._jobs[number], task)
+        return lambda: self._outputs(number, wait())
 
     def _outputs(self, number: int, result: Any) -> Iterator[tuple[int, Any]]:
         result = self._when_late if result is None else result

@@ -12,9 +12,9 @@ from pathlib import Path
 from robobake.storage import EXTRAS, Store
 from robobake.transforms.job import LIBRARIES
 
-_WORKER_PACKAGES = ("schemas", "recipes", "storage", "transforms")
+_WORKER_PACKAGES = ("schemas", "recipes", "storage", "loaders", "transforms")
 _PACKED_SUFFIXES = (".py", ".yaml")
-# Workers' images bring their own Beam, and they neither talk to the user nor load shards.
+# Workers' images bring their own Beam, and they neither talk to the user nor stream shards to a trainer.
 _DRIVER_ONLY = ("apache-beam", "cloudpickle", "jinja2", "loky", "tqdm", "webdataset")
 _WHEEL_FILE = b"Wheel-Version: 1.0\nGenerator: robobake\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 

@@ -22,6 +22,11 @@ class DrawnDataset(Struct, frozen=True):
     fingerprint: str
     stream: Stream
 
+    @property
+    def name(self) -> str:
+        """In its mixture; empty for a single build."""
+        return self.folder.removesuffix("/")
+
     def shard(self, number: int) -> Shard:
         """With its path from the location."""
         shard = self.stream.shards[number]

@@ -43,5 +43,5 @@ class Decoders:
                 f"{dataset.folder} is not the build that the mixture's manifest lists. "
                 "Run `robobake update` with the mixture file, and open the mixture again."
             )
-        scalings = self._normalizer.scalings(dataset.folder.removesuffix("/")) if self._normalizer else {}
+        scalings = self._normalizer.scalings(dataset.name) if self._normalizer else {}
         return self._format(manifest, self._cameras, scalings)

@@ -19,7 +19,6 @@ from robobake.loaders.reader import BuildReader
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.hashing import digest
 from robobake.schemas.manifest import Manifest
-from robobake.storage import RemoteStore, Store, is_local, open_store
 
 _HUGGINGFACE_LANES = 64  # `datasets` shares whole lanes out among its workers
 
@@ -50,7 +49,7 @@ class ShardDataset(IterableDataset[Sample]):
         world_size: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._reader = BuildReader(_open_build(location, storage_options))
+        self._reader = BuildReader.at(location, storage_options)
         self.manifest = self._reader.any_manifest()
         self._contents = contents_of(self.manifest, split, weights)
         self._normalizer = None if normalize is None else Normalizer(self.manifest, normalize)
@@ -176,13 +175,6 @@ class ShardDataset(IterableDataset[Sample]):
     def _read_huggingface_lanes(self, lanes: Iterable[range]) -> Iterator[Sample]:
         for lane in lanes:  # a worker reads them one after another, so each takes up the streams where the last ended
             yield from self._read(self._contents.samples, self._progress.epoch, [lane])
-
-
-def _open_build(location: str | os.PathLike[str], storage_options: Mapping[str, Any] | None) -> Store:
-    """A loader takes whatever fsspec does, such as a chained URL or a credentials object, and passes it on as it is."""
-    if is_local(location):
-        return open_store(location)
-    return RemoteStore.at(os.fspath(location), storage_options or {})
 
 
 def _as_tensors(statistics: Mapping[str, Any]) -> dict[str, torch.Tensor]:

@@ -1,28 +1,57 @@
-"""Reading samples from a finished build by byte range. Needs no torch."""
+"""Reading samples from a finished build by byte range, each checked against its shard's table. Needs no torch."""
 
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 
+from robobake.loaders.extents import INDEX_ENTRY, Extents, MismatchError, read_table
+from robobake.loaders.members import StoredSample, is_whole_sample, split_members
+from robobake.schemas.dataset import File
 from robobake.schemas.errors import RobobakeError
+from robobake.schemas.hashing import hash63
 from robobake.schemas.manifest import MANIFEST, Manifest, Shard, parse_manifest
 from robobake.schemas.mixture import MixtureManifest, parse_any_manifest
-from robobake.schemas.shard import members_in
-from robobake.storage import Store
+from robobake.schemas.shard import BLOCK
+from robobake.schemas.table import Records
+from robobake.storage import Location, RemoteStore, Store, is_local, open_store
 
-_CACHED_INDICES = 1024
-_OFFSET = np.dtype("<u8")  # an entry of a shard's index: where a sample starts, or where the last one ends
+T = TypeVar("T")
+R = TypeVar("R")
+
+_REQUESTS_AT_ONCE = 64
 
 
 class BuildReader:
     """The samples of the build in a store, or of a mixture's builds.
 
-    It holds no connection, so that it can be forked or pickled into a DataLoader's workers.
+    It holds no connection, so that it can be forked or pickled into a DataLoader's workers. Threads may share it.
     """
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._indices: dict[str, bytes] = {}  # by the shard's path
+        self._extents = Extents(store)
+        self._listings: dict[str, tuple[File, set[str]]] = {}  # by folder: its manifest, and its shards' checksums
+
+    @classmethod
+    def at(cls, location: Location, storage_options: Mapping[str, Any] | None = None) -> "BuildReader":
+        """Takes whatever fsspec does, such as a chained URL or a credentials object. The Hub is read at one commit."""
+        if is_local(location):
+            return cls(open_store(location))
+        store = RemoteStore.at(str(location), storage_options or {})
+        return cls(store.pinned() if store.url.startswith("hf://") else store)
+
+    @property
+    def store(self) -> Store:
+        """The folder of the build or the mixture."""
+        return self._store
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether every read is a request, which is worth making at the same time as others."""
+        return isinstance(self._store, RemoteStore)
 
     def manifest(self, folder: str = "") -> Manifest:
         """Read and check `manifest.json`, which only a finished build has. A `folder` ends with a slash."""
@@ -33,44 +62,115 @@ class BuildReader:
         return parse_any_manifest(self._read(MANIFEST), MANIFEST)
 
     def sample(self, shard_path: str, number: int) -> dict[str, bytes]:
-        """One sample's members by suffix, in the shard's order. Reads only its two entries of the index."""
-        entries = self._read(f"{shard_path}.idx", number * _OFFSET.itemsize, (number + 2) * _OFFSET.itemsize)
+        """One sample's members by suffix, unchecked. Reads only its two entries of the index."""
+        entry_bytes = INDEX_ENTRY.itemsize
+        entries = self._read(f"{shard_path}.idx", number * entry_bytes, (number + 2) * entry_bytes)
         try:
-            start, end = np.frombuffer(entries, _OFFSET).tolist()
-            members = list(members_in(self._read_exactly(shard_path, start, end)))
+            start, end = np.frombuffer(entries, INDEX_ENTRY).tolist()
+            data = self._read(shard_path, start, end)
+            if len(data) != end - start:
+                raise ValueError("cut short")
+            members = split_members(memoryview(data), shard_path)
         except ValueError:
-            raise _damaged(shard_path) from None
-        return {_suffix(name): bytes(body) for name, body in members}
+            raise RobobakeError(f"{shard_path} is damaged. `robobake verify` says how.") from None
+        return {suffix: bytes(body) for suffix, body in members.items() if isinstance(body, memoryview)}
 
-    def samples(self, shard: Shard, first: int, stop: int) -> list[dict[str, Any]]:
-        """Undecoded samples, as `webdataset` gives them: `__key__`, `__url__` and each member by its suffix."""
-        # webdataset imports torch wherever that is installed, which takes seconds that `sample` need not spend.
-        from webdataset.tariterators import group_by_keys
+    def samples(self, shard: Shard, first: int, stop: int) -> list[StoredSample]:
+        """Consecutive samples, undecoded: `__key__`, `__url__` and each member's bytes by its suffix."""
+        if not 0 <= first <= stop <= shard.samples:
+            raise IndexError(f"{shard.path} has {shard.samples} samples, and not those from {first} to {stop}.")
+        if first == stop:
+            return []
+        with self._explaining_mismatches(shard):
+            return self._checked_samples(shard, first, stop)
 
-        index = self._index(shard)
-        try:
-            start, end = np.frombuffer(index, _OFFSET)[[first, stop]].tolist()
-            data = self._read_exactly(shard.path, start, end)
-            files = ({"fname": name, "data": body, "__url__": shard.path} for name, body in members_in(data))
-            samples = list(group_by_keys(files))
-        except (ValueError, IndexError):
-            raise _damaged(shard.path) from None
-        if len(samples) != stop - first:
-            raise _damaged(shard.path)
+    def pick(self, places: Sequence[tuple[Shard, int]]) -> list[StoredSample]:
+        """The samples with these numbers in these shards, in this order. A remote store is asked for all at once."""
+        runs = _runs_of(places)
+        if self.is_remote:  # or else all the runs of a shard would fetch its table
+            unknown_shards = {shard for shard, _ in runs if not self._extents.knows(shard)}
+            self._each(self._fetch_table, list(unknown_shards))
+        fetched = self._each(lambda run: self.samples(run[0], run[1].start, run[1].stop), runs)
+        by_place = {}
+        for (shard, numbers), samples in zip(runs, fetched):
+            for number, sample in zip(numbers, samples):
+                by_place[shard, number] = sample
+        return [dict(by_place[shard, number]) for shard, number in places]
+
+    def table(self, shard: Shard) -> Records:
+        """The shard's whole table, checked against the manifest. It is not kept."""
+        if not shard.table_checksum:
+            raise RobobakeError(f"{self._store} is of format version 1, which has no tables. Run `robobake update`.")
+        with self._explaining_mismatches(shard):
+            return read_table(self._store, shard)
+
+    def _fetch_table(self, shard: Shard) -> None:
+        with self._explaining_mismatches(shard):
+            self._extents.of(shard, 0, 1)
+
+    def _each(self, action: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        if not self.is_remote or len(items) < 2:
+            return [action(item) for item in items]
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            return list(threads.map(action, items))
+
+    def _checked_samples(self, shard: Shard, first: int, stop: int) -> list[StoredSample]:
+        extents = self._extents.of(shard, first, stop).tolist()
+        start = extents[0][0]
+        end = extents[-1][0] + extents[-1][1]
+        has_checksums = shard.table_checksum is not None
+        data = memoryview(self._store.read(shard.path, start, end if has_checksums else end + BLOCK))
+        samples = []
+        for number, (offset, size, checksum) in enumerate(extents, first):
+            onwards = data[offset - start :]
+            is_sound = hash63(onwards[:size]) == checksum if has_checksums else is_whole_sample(onwards, size)
+            if not is_sound:
+                raise MismatchError(shard.path, number)
+            samples.append(split_members(onwards[:size], shard.path))
+        # Only the manifest can show that a shard without a table is still the same one.
+        if not has_checksums and not self._is_still_listed(shard):
+            raise MismatchError(shard.path)
         return samples
 
-    def _index(self, shard: Shard) -> bytes:
-        if shard.path not in self._indices:
-            if len(self._indices) == _CACHED_INDICES:
-                self._indices.popitem()
-            self._indices[shard.path] = self._read(shard.index_path)
-        return self._indices[shard.path]
+    @contextlib.contextmanager
+    def _explaining_mismatches(self, shard: Shard) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise self._error(shard, f"{self._store.show(shard.path)} is missing, or a file beside it is") from None
+        except MismatchError as mismatch:
+            problem = f"{self._store.show(mismatch.path)} is damaged"
+            if mismatch.number is not None:
+                problem += f" in sample {self._name_of(shard, mismatch.number)}"
+            raise self._error(shard, problem) from None
 
-    def _read_exactly(self, shard_path: str, start: int, end: int) -> bytes:
-        data = self._read(shard_path, start, end)
-        if len(data) != end - start:
-            raise _damaged(shard_path)
-        return data
+    def _error(self, shard: Shard, problem: str) -> RobobakeError:
+        if self._is_still_listed(shard):
+            return RobobakeError(f"{problem}. `robobake verify` lists all damage, and `robobake update` mends it.")
+        return RobobakeError(
+            f"{self._store.show(_folder_of(shard))} has been replaced or removed since it was opened, and "
+            f"{shard.path} is no longer the same. Open it again, and start a new epoch."
+        )
+
+    def _is_still_listed(self, shard: Shard) -> bool:
+        folder = _folder_of(shard)
+        manifest_file = self._store.stat(folder + MANIFEST)
+        if manifest_file is None:
+            return False
+        known_file, checksums = self._listings.get(folder, (None, set()))
+        if manifest_file != known_file:
+            checksums = {listed.checksum for listed in self.manifest(folder).shards}
+            self._listings[folder] = (manifest_file, checksums)
+        return shard.checksum in checksums
+
+    def _name_of(self, shard: Shard, number: int) -> str:
+        """A sample's key, or else its number. Its own headers may be what is damaged, so they are not asked."""
+        if shard.table_checksum:
+            with contextlib.suppress(MismatchError, FileNotFoundError, RobobakeError):
+                record = read_table(self._store, shard)[number]
+                name = self.manifest(_folder_of(shard)).settings.name
+                return f"{name}_{record['episode']}_{record['frame']}"
+        return f"number {number}"
 
     def _read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
         try:
@@ -79,10 +179,17 @@ class BuildReader:
             raise RobobakeError(f"{self._store.show('')} is not a finished build: it has no {path}.") from None
 
 
-def _suffix(member_name: str) -> str:
-    """A key has no dot, and a suffix may have several."""
-    return member_name.partition(".")[2]
+def _folder_of(shard: Shard) -> str:
+    """That of its build, which holds that of its split. It is empty, or ends with a slash."""
+    return "".join(f"{name}/" for name in shard.path.split("/")[:-2])
 
 
-def _damaged(shard_path: str) -> RobobakeError:
-    return RobobakeError(f"{shard_path} is damaged. `robobake verify` says how.")
+def _runs_of(places: Sequence[tuple[Shard, int]]) -> list[tuple[Shard, range]]:
+    """Each place once, with neighbours joined so that one read fetches them."""
+    runs: list[tuple[Shard, range]] = []
+    for shard, number in sorted(set(places), key=lambda place: (place[0].path, place[1])):
+        if runs and runs[-1][0] == shard and runs[-1][1].stop == number:
+            runs[-1] = (shard, range(runs[-1][1].start, number + 1))
+        else:
+            runs.append((shard, range(number, number + 1)))
+    return runs

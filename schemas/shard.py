@@ -19,7 +19,7 @@ def parse_header(header: bytes) -> tuple[bytes, int]:
     return header[NAME].rstrip(b"\0"), int(size_digits, 8)
 
 
-def members_in(data: bytes) -> Iterator[tuple[str, memoryview]]:
+def members_in(data: bytes | memoryview) -> Iterator[tuple[str, memoryview]]:
     """The name and body of each member in a range of whole samples.
 
     Shards are plain USTAR, which `tarfile` parses far more slowly.
@@ -28,7 +28,7 @@ def members_in(data: bytes) -> Iterator[tuple[str, memoryview]]:
     header_start = 0
     while header_start < len(data):
         body_start = header_start + BLOCK
-        name, size = parse_header(data[header_start:body_start])
+        name, size = parse_header(bytes(view[header_start:body_start]))
         body_end = body_start + size
         yield name.decode(), view[body_start:body_end]
         padding = -size % BLOCK

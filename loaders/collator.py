@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from msgspec import Struct
 
+from robobake.loaders.chat import PICTURE_IN_TARGET, count_images
 from robobake.loaders.template import ChatTemplate, Message
 from robobake.schemas.errors import RobobakeError
 
@@ -95,10 +96,8 @@ class TargetCollator:
         """Where a target's tokens are among `processed_ids`, which are those of the text with its images expanded."""
         messages = conversation.messages
         characters = self._template.locate(messages, conversation.tools, conversation.text, target)
-        if _count_images([messages[target]]):
-            raise RobobakeError(
-                "A target turn holds a picture, which a model cannot be trained to write. Move it to a user turn."
-            )
+        if count_images([messages[target]]):
+            raise RobobakeError(PICTURE_IN_TARGET)
 
         # Only the tokenizer tells which characters a token covers, and it leaves each image as one placeholder.
         plain = self.tokenizer(conversation.text, add_special_tokens=False, return_offsets_mapping=True)
@@ -113,7 +112,7 @@ class TargetCollator:
             stop += 1  # the token that ends the turn
 
         # The images before the target move it along by the tokens that they expand to.
-        if _count_images(messages[target:]):
+        if count_images(messages[target:]):
             _, text_end = offsets[stop - 1]
             shift = self._processed_length(conversation, target, text_end) - stop
         else:
@@ -125,7 +124,7 @@ class TargetCollator:
 
     def _processed_length(self, conversation: _Conversation, target: int, text_end: int) -> int:
         """The number of tokens in the text up to `text_end`, where `target` ends, with its images expanded."""
-        earlier_images = conversation.images[: _count_images(conversation.messages[:target])]
+        earlier_images = conversation.images[: count_images(conversation.messages[:target])]
         processed = self._process([conversation.text[:text_end]], [earlier_images])
         return int(processed["input_ids"].shape[1])
 
@@ -135,11 +134,3 @@ def _tokens_covering(characters: range, offsets: Sequence[tuple[int, int]]) -> l
     start = characters.start
     stop = characters.stop
     return [position for position, (begin, end) in enumerate(offsets) if end > start and begin < stop]
-
-
-def _count_images(messages: list[Message]) -> int:
-    count = 0
-    for message in messages:
-        if isinstance(message["content"], list):
-            count += sum(block["type"] == "image" for block in message["content"])
-    return count

@@ -28,13 +28,13 @@ class ChatTemplate:
 
     def prepare(self, message: Mapping[str, Any]) -> Message:
         """A copy of a message in the form that this template takes. Tool calls that it would drop become text."""
-        prepared: Message = self._defuse(dict(message))
+        prepared: Message = defuse(dict(message), self._special_token)
         content = prepared.get("content") or ""
         blocks = [_text_block(content)] if isinstance(content, str) else list(content)
         if not self._shows_tool_calls:
             for call in prepared.pop("tool_calls", None) or ():
                 gap = "\n" if any(block.get("text") for block in blocks) else ""
-                blocks.append(_text_block(gap + _tool_call_text(call)))
+                blocks.append(_text_block(gap + tool_call_text(call)))
         if self._takes_blocks:
             prepared["content"] = blocks
         else:
@@ -69,15 +69,22 @@ class ChatTemplate:
         content = [_text_block(text)] if self._takes_blocks else text
         return {"role": role, "content": content}
 
-    def _defuse(self, value: Any) -> Any:
-        """An annotation that spells a special token, such as <image>, must stay text."""
-        if isinstance(value, str):
-            return self._special_token.sub(_break_token, value)
-        if isinstance(value, dict):
-            return {key: self._defuse(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self._defuse(item) for item in value]
-        return value
+
+def defuse(value: Any, special_token: re.Pattern[str]) -> Any:
+    """A copy of some text or JSON in which whatever spells a special token, such as <image>, stays text."""
+    if isinstance(value, str):
+        return special_token.sub(_break_token, value)
+    if isinstance(value, dict):
+        return {key: defuse(item, special_token) for key, item in value.items()}
+    if isinstance(value, list):
+        return [defuse(item, special_token) for item in value]
+    return value
+
+
+def tool_call_text(call: Mapping[str, Any]) -> str:
+    """A tool call as Qwen's templates write it."""
+    function = json.dumps(call.get("function", call), ensure_ascii=False)
+    return f"<tool_call>\n{function}\n</tool_call>"
 
 
 def _break_token(match: re.Match[str]) -> str:
@@ -87,11 +94,6 @@ def _break_token(match: re.Match[str]) -> str:
 
 def _text_block(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text}
-
-
-def _tool_call_text(call: Mapping[str, Any]) -> str:
-    function = json.dumps(call.get("function", call), ensure_ascii=False)
-    return f"<tool_call>\n{function}\n</tool_call>"
 
 
 def _common_prefix_length(first: str, second: str) -> int:

@@ -19,7 +19,7 @@ from robobake.jobs.option_values import (
 from robobake.schemas.errors import RobobakeError, nearest
 from robobake.schemas.settings import PART_SAMPLES, Pictures, Settings
 
-WRITING_COMMANDS = ("build", "update")  # these take Beam's options, and can be resumed
+WRITING_COMMANDS = ("build", "update", "export")  # these take Beam's options, and can be resumed
 
 _DATASET_HELP = "a LeRobot dataset: a folder, or an s3://, gs:// or hf://datasets/ORG/NAME address"
 _MIXTURE_HELP = f"{_DATASET_HELP}; or a mixture file"
@@ -60,6 +60,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     define_build(command("build", "write the shards"))
     _define_update(command("update", "bring a build up to date with its dataset, or with another recipe"))
     _define_verify(command("verify", "check every shard of a build against its manifest"))
+    _define_export(command("export", "write a build as parquet, for ms-swift and LLaMA-Factory"))
     _define_recipe(command("recipe", "list the bundled recipes, or print one to edit"))
     _define_mixture(command("mixture", "print a mixture file to start from, which joins several datasets"))
 
@@ -159,6 +160,20 @@ def _define_update(parser: argparse.ArgumentParser) -> None:
 
 def _define_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("out", help="a finished build")
+    _add_workers(parser)
+    _add_storage_option(parser)
+
+
+def _define_export(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Beam's options, such as --runner, may follow."
+    parser.add_argument("out", help="a finished build or mixture")
+    parser.add_argument("dest", help="a new or empty folder, or an s3:// or gs:// address")
+    parser.add_argument("--format", choices=["sharegpt"], default="sharegpt", help="default: %(default)s")
+    parser.add_argument(
+        "--cameras", type=parse_names, metavar="A,B", help="those shown where a conversation names none (default: all)"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace a different export in DEST")
+    _add_cluster_options(parser)
     _add_workers(parser)
     _add_storage_option(parser)
 

@@ -18,6 +18,7 @@ _COMMAND_MODULES = {
     "build": "robobake.jobs.build",
     "check": "robobake.jobs.check",
     "demo": "robobake.jobs.demo.command",
+    "export": "robobake.jobs.export",
     "mixture": "robobake.jobs.mixtures.starter",
     "preview": "robobake.jobs.preview.command",
     "recipe": "robobake.jobs.recipe",

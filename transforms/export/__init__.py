@@ -1,0 +1,1 @@
+"""Turning a finished build into parquet for ms-swift and LLaMA-Factory. `transforms.exporting` wires the steps."""

@@ -1,0 +1,72 @@
+"""What every step of an export knows."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from robobake.loaders.chat import ChatLayout
+from robobake.loaders.reader import BuildReader
+from robobake.loaders.sharegpt import tools_text
+from robobake.schemas.errors import RobobakeError
+from robobake.schemas.hashing import digest
+from robobake.schemas.manifest import Manifest
+from robobake.schemas.mixture import MixtureManifest
+from robobake.storage import Store
+
+_ROWS_VERSION = 1  # raise it when the same build would give other files, so that no export mixes the two
+
+
+class ExportedDataset(Struct, frozen=True):
+    """What a row takes from its build's manifest."""
+
+    name: str
+    layout: ChatLayout
+    tools: str
+
+
+class ExportJob(Struct, frozen=True):
+    """It travels with every task, so it holds no list of shards."""
+
+    source: Store
+    source_digest: str
+    datasets: dict[str, ExportedDataset]  # by the folder, as `DrawnDataset` has it
+    dest: Store
+    overwrite: bool
+    fingerprint: str  # of all that decides the files
+
+    @classmethod
+    def create(
+        cls, source: Store, dest: Store, cameras: Sequence[str] | None = None, overwrite: bool = False
+    ) -> "ExportJob":
+        """Read the manifests of a finished build or mixture. `cameras` are as in `ChatLayout`."""
+        reader = BuildReader(source)
+        manifest = reader.any_manifest()
+        datasets = {}
+        for folder, build in _builds_by_folder(reader, manifest).items():
+            name = folder.removesuffix("/") or build.source.name
+            datasets[folder] = ExportedDataset(name, ChatLayout(build, cameras), tools_text(build.tools))
+        source_digest = digest_of_samples(manifest)
+        shown = [(dataset.name, dataset.layout.cameras, dataset.tools) for dataset in datasets.values()]
+        return cls(source, source_digest, datasets, dest, overwrite, digest([_ROWS_VERSION, source_digest, shown]))
+
+
+def digest_of_samples(manifest: Manifest | MixtureManifest) -> str:
+    """It changes with any shard, and with a mixture's shares."""
+    if isinstance(manifest, Manifest):
+        return digest(manifest.shards)
+    return digest([(dataset.name, dataset.share, dataset.splits) for dataset in manifest.datasets])
+
+
+def _builds_by_folder(reader: BuildReader, manifest: Manifest | MixtureManifest) -> dict[str, Manifest]:
+    if isinstance(manifest, Manifest):
+        return {"": manifest}
+    builds = {}
+    for listed in manifest.datasets:
+        folder = f"{listed.name}/"
+        builds[folder] = reader.manifest(folder)
+        if builds[folder].fingerprint != listed.fingerprint:
+            raise RobobakeError(
+                f"{reader.store.show(folder)} is another build than the one that the mixture lists. "
+                "Run `robobake update` with the mixture file."
+            )
+    return builds

@@ -79,12 +79,13 @@ def identify_pictures(
     try:
         for name in dataset.cameras:
             columns = [column for column, member in enumerate(pictures) if member.feature == name]
-            wanted = np.unique(rows[:, columns])
+            wanted = np.unique(rows[:, columns]).tolist()
             key_of_row = np.zeros(len(episode.index), np.int64)
             with open_camera(
                 dataset, episode.pictures, name, episode.episode, episode.frame_index, open_files
             ) as camera:
-                key_of_row[wanted] = [camera.find(row) for row in wanted.tolist()]
+                camera.expect(wanted)
+                key_of_row[wanted] = [camera.find(row) for row in wanted]
             keys[:, columns] = key_of_row[rows[:, columns]]
     except EpisodeError as error:
         check_unchanged(dataset.store, episode.pictures.files)

@@ -65,6 +65,7 @@ class CameraPictures:
         with open_camera(
             dataset, episode.pictures, self._name, episode.episode, episode.frame_index, self._open_files
         ) as camera:
+            camera.expect(rows)
             for row in rows:
                 key = camera.find(row)
                 location = self._locate(camera, key) if may_reuse else None

@@ -7,7 +7,7 @@ longer file, and under another episode number.
 import contextlib
 import functools
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import av
@@ -62,6 +62,9 @@ class Camera(Protocol):
     row: int
     is_turned: bool  # by a video's rotation tag
 
+    def expect(self, rows: Sequence[int]) -> None:
+        """Say which rows will be asked for, so that a store can be read in large pieces."""
+
     def find(self, row: int) -> int:
         """Go to a row's picture, and return its key. Nothing is decoded."""
 
@@ -101,7 +104,7 @@ def open_camera(
         raise error.at(f"Episode {episode}, frame {frame}, {name}") from None
 
 
-class _VideoCamera:
+class _VideoCamera(Camera):
     def __init__(self, video: Video, times: Array, resizing: Pictures, seed: int) -> None:
         self.row = 0
         self.is_turned = bool(video.turns)
@@ -112,6 +115,9 @@ class _VideoCamera:
         self._time: float | None = None
         self._key = 0
         self._frame: av.VideoFrame | None = None
+
+    def expect(self, rows: Sequence[int]) -> None:
+        self._video.expect(self._times[rows])
 
     def find(self, row: int) -> int:
         self.row = row
@@ -140,7 +146,7 @@ class _VideoCamera:
             )
 
 
-class _BlackCamera:
+class _BlackCamera(Camera):
     """Stands in a mixture's empty slot."""
 
     def __init__(self, slot: Feature) -> None:
@@ -164,7 +170,7 @@ def _black_png(size: tuple[int, int], is_depth: bool) -> bytes:
     return buffer.getvalue()
 
 
-class _StoredCamera:
+class _StoredCamera(Camera):
     def __init__(self, dataset: Dataset, sources: PictureSources, name: str, seed: int, open_files: OpenFiles) -> None:
         self.row = 0
         self.is_turned = False

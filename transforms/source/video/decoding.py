@@ -56,6 +56,7 @@ class Video:
         self.turns = self._reader.turns
         self.pixel_format: str | None = self._decoder.pix_fmt
         self.size = self._reader.size
+        self._frames = clip.frames_in_file
         self._half_frame = 0.5 / fps
         self._worth_a_seek = max(_LONGEST_REORDERING, 2 * camera.keyframe_gap) / self._reader.rate
         self._asked = math.inf
@@ -71,6 +72,7 @@ class Video:
     def timeline(self) -> Timeline:
         """When its frames are shown. Nothing is decoded, and of an ordinary MP4 only the header is read."""
         self._asked = math.inf
+        self._reader.expect(0, 0)
         listed = self._reader.listed_times()
         if listed and listed.is_whole:
             return Timeline.of(listed.times, len(listed.times), self._reader.rate)
@@ -86,12 +88,18 @@ class Video:
 
     def _read_times(self) -> Floats:
         times = []
+        self._reader.expect(self._frames, self._frames)
         packet = self._reader.seek(0)
         while packet and not packet.data.is_corrupt:
             if not packet.data.is_discard:
                 times.append(packet.time)
             packet = self._reader.read()
         return np.sort(times)
+
+    def expect(self, times: Floats) -> None:
+        """Say which frames will be asked for next, in order."""
+        seconds = times[-1] - times[0] if len(times) else 0
+        self._reader.expect(seconds * self._reader.rate, len(times))
 
     def find(self, time: float) -> int:
         """Go to the frame nearest to `time`, less than half a frame away, and return its key. Nothing is decoded."""

@@ -3,19 +3,20 @@
 import math
 import weakref
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import av
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from robobake.schemas.dataset import Clip
+from robobake.schemas.dataset import Clip, File
 from robobake.schemas.errors import EpisodeError
 from robobake.schemas.hashing import hash63
 from robobake.storage import Store
 from robobake.transforms.source.rows.columns import Floats
 from robobake.transforms.source.video.mp4 import read_track
+from robobake.transforms.source.video.read_ahead import ReadAheadFile
 from robobake.transforms.source.video.rotation import degrees_of, quarter_turns
 
 SAME_TIME = 1e-3  # seconds
@@ -24,9 +25,11 @@ SAME_TIME = 1e-3  # seconds
 _FORMATS = {"format_whitelist": "mov,mp4,m4a,3gp,3g2,mj2,matroska,webm"}
 # Before version 19, PyAV refuses a file whose tags are not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
-_FRAMES_PER_REQUEST = 32
-_SMALLEST_REQUEST = 1 << 15
+_HEADER_BYTES_PER_FRAME = 16
+_SMALLEST_REQUEST = 1 << 18
 _LARGEST_REQUEST = 1 << 22
+_LARGEST_GAP_READ = 1 << 20  # between two wanted frames; a request of its own costs about as much
+_SPARE_SHARE = 1.25  # scenes differ in how well they compress
 
 
 class Packet(Struct, frozen=True, gc=False):
@@ -57,11 +60,10 @@ class PacketReader:
     def __init__(self, store: Store, clip: Clip, fps: float) -> None:
         assert clip.file is not None
         self.path = clip.path
-        request = _FRAMES_PER_REQUEST * clip.file.size // clip.frames_in_file
-        source = store.open(clip.file, min(max(request, _SMALLEST_REQUEST), _LARGEST_REQUEST))
-        # When Python does the reading, a failing disk raises an error of its own, and is not taken for damage.
-        file: BinaryIO = open(source, "rb", buffering=0) if isinstance(source, str) else source  # noqa: SIM115
+        self._frame_bytes = clip.file.size / clip.frames_in_file
+        file = _open_file(store, clip.file, clip.frames_in_file)
         weakref.finalize(self, file.close)
+        self._file = file
         self._container: Any = av.open(file, "r", container_options=_FORMATS, **_ANY_TAGS)
         weakref.finalize(self, self._container.close)  # it is in a cycle, which would keep its memory
         streams = self._container.streams.video
@@ -86,6 +88,13 @@ class PacketReader:
         self._seed = _hash_parameters(self.decoder, self.turns)
         self._packets: Iterator[Packet] = iter(())
         self._read = 0
+
+    def expect(self, frames: float, wanted: float) -> None:
+        """Say that `wanted` frames among the next `frames` will be read, so that a store is asked for them at once."""
+        if isinstance(self._file, ReadAheadFile):
+            size = frames * self._frame_bytes
+            is_dense = wanted > 1 and size / wanted < _LARGEST_GAP_READ
+            self._file.expect(int(size * _SPARE_SHARE) if is_dense else 0)
 
     def time_of(self, packet_or_frame: Any) -> float:
         """When it is shown, in seconds."""
@@ -149,6 +158,15 @@ class PacketReader:
             self._read += 1
             decoded_at = -math.inf if data.dts is None else data.dts * self._tick
             yield Packet(data, self._read, time, decoded_at, None if data.is_discard else key)
+
+
+def _open_file(store: Store, file: File, frames: int) -> BinaryIO:
+    request = min(max(_HEADER_BYTES_PER_FRAME * frames, _SMALLEST_REQUEST), _LARGEST_REQUEST)
+    source = store.open(file, request)
+    if isinstance(source, str):
+        # When Python does the reading, a failing disk raises an error of its own, and is not taken for damage.
+        return open(source, "rb", buffering=0)
+    return cast(BinaryIO, ReadAheadFile(store, file, source))
 
 
 def _hash_parameters(decoder: Any, turns: int) -> int:

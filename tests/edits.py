@@ -28,6 +28,12 @@ def cut(path, size):
     path.write_bytes(path.read_bytes()[:size])
 
 
+def damage_a_picture(shard):
+    """The first one in a shard."""
+    data = shard.read_bytes()
+    shard.write_bytes(flip_bit(data, data.index(b"\xff\xda") + 40))
+
+
 def flip_bit(data, position):
     flipped = bytearray(data)
     flipped[position] ^= 1

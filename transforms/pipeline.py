@@ -16,9 +16,10 @@ from robobake.transforms.job import Job
 from robobake.transforms.render.batches import BatchSummary, render_batch, search_files
 from robobake.transforms.render.summary import DatasetSummary, summarise
 from robobake.transforms.shards.assembly import Receipt, assemble_shard
-from robobake.transforms.shards.encoding import Encoded, ShardSegment, encode_task, find_damage
+from robobake.transforms.shards.encoding import Encoded, encode_task, find_damage
 from robobake.transforms.shards.finishing import finish_part
-from robobake.transforms.shards.in_turn import receipt_counters, write_parts_in_turn
+from robobake.transforms.shards.gathering import gather_pictures
+from robobake.transforms.shards.in_turn import write_parts_in_turn
 from robobake.transforms.shards.layout import PartLayout
 from robobake.transforms.shards.planning import NO_PLAN, BuildPlan, plan_build, trial_tasks
 from robobake.transforms.shards.publishing import Begun, Publication, begin_publishing, last_step, move_files
@@ -153,7 +154,15 @@ class Encode(_Transform):
     job: Jobs
 
     def expand(self, tasks: PCollection) -> PCollection:
-        return tasks | beam.ParDo(Work(encode_task, self.jobs, unpack=_count_encoded))
+        encoded = tasks | beam.ParDo(Work(encode_task, self.jobs, unpack=_count_encoded))
+        of_samples = encoded | "Segments" >> Each(lambda number, result: result.segments)
+        of_pictures = (
+            encoded
+            | "Loans" >> Each(lambda number, result: [(loan.key, loan) for loan in result.loans])
+            | "ByLender" >> Group(lambda number, key, loans: [list(loans)])
+            | "Gather" >> beam.ParDo(Work(gather_pictures, self.jobs, unpack=list))
+        )
+        return (of_samples, of_pictures) | beam.Flatten()
 
 
 class Shuffle(beam.PTransform):  # type: ignore[misc]
@@ -269,13 +278,13 @@ def _count_rendered(summary: BatchSummary) -> Iterator[BatchSummary]:
     yield summary
 
 
-def _count_encoded(encoded: Encoded) -> list[ShardSegment]:
+def _count_encoded(encoded: Encoded) -> Iterator[Encoded]:
     count(encoded.counters)
-    return encoded.segments
+    yield encoded
 
 
 def _count_written(receipt: Receipt) -> Iterator[tuple[str, PartLayout]]:
-    count(receipt_counters(receipt))
+    count(receipt.counters)
     yield receipt.part.staged.name, receipt.part
 
 

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from robobake.storage import Store
+from robobake.storage import LocalStore, Store
 
 _NUMBER_BYTES = 8
 _FIRST_READ = 1 << 16  # enough for nearly any directory
+_GAP_ON_A_DISK = 1 << 14
+_GAP_IN_A_STORE = 1 << 20
 
 
 class Block(Struct, frozen=True, gc=False):
@@ -53,6 +55,11 @@ def read_directory(store: Store, path: str) -> list[Block] | None:
     values = np.frombuffer(data, "<i8", count=2 * count + 1, offset=_NUMBER_BYTES).tolist()
     edges = values[count:]
     return list(map(Block, values[:count], edges, edges[1:])) if edges[-1] == file.size else None
+
+
+def gap_worth_reading(store: Store) -> int:
+    """The bytes between two wanted ranges that are cheaper to read than to skip."""
+    return _GAP_ON_A_DISK if isinstance(store, LocalStore) else _GAP_IN_A_STORE
 
 
 def _directory_size(count: int) -> int:

@@ -1,7 +1,8 @@
 """The staged file of one encoding task: its samples, already in the order of the output.
 
-It is a file of `blocks`. The first lists its pictures, so that they can be reused if the part is laid out again.
-Each of the others holds the task's samples for one stretch of a shard:
+It is a file of `blocks`. The first lists the pictures that it holds, so that they can be reused if the part is laid out
+again. The second lists those that it has only *borrowed*: their bytes stay in the earlier file that has them, until
+the shard is assembled. Each of the others holds the task's samples for one stretch of a shard:
 
     the number of samples, as a little-endian int64;  a record for each;  then for each the bytes of its members
 
@@ -13,13 +14,11 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from msgspec import Struct
 
 from robobake.schemas.sample import Member
 from robobake.schemas.table import Records
 from robobake.storage import Store, Write
-from robobake.transforms.output import tar
 from robobake.transforms.output.blocks import Block, dump_directory, place_blocks, read_directory
 from robobake.transforms.output.folder import Folder
 from robobake.transforms.source.rows.columns import Integers
@@ -31,21 +30,35 @@ HELD_PICTURE = np.dtype(
     [(name, "<i8") for name in ("episode", "camera", "row", "key", "checksum", "file", "offset", "size")]
 )
 
+# A picture that a block of samples has borrowed. `file` is the lender's number; see `PictureHolder.lenders`.
+BORROWED_PICTURE = np.dtype([(name, "<i8") for name in ("block", "file", "offset", "size")])
+NOT_BORROWED = 0  # in the place of a lender's number
+
 _PICTURES_BLOCK = -1
+_BORROWED_BLOCK = -2
 _COUNT_BYTES = 8
 _WRITE_BYTES = 2 << 20
+
+
+class EncodedFile(Struct, frozen=True):
+    """What assembling needs to know of a staged file."""
+
+    path: str
+    blocks: list[Block]  # of samples
+    borrowed: Records  # in the order of the blocks
 
 
 class LoadedSamples(Struct, frozen=True):
     """Samples from some blocks, in no order."""
 
     records: Records
-    bodies: pa.Array  # byte strings, among which each sample's members are adjacent
-    first_body: Integers  # of each sample
+    buffer: memoryview
+    edges: Integers  # they cut the buffer into pieces
+    pieces: Integers  # for each sample and member, the piece that holds its bytes
 
 
 def sample_dtype(members: Sequence[Member]) -> np.dtype[np.void]:
-    """A staged sample's record."""
+    """A staged sample's record. A picture's `file` and `offset` are set only if it is borrowed."""
     pictures = sum(member.is_picture for member in members)
     return np.dtype(
         [
@@ -53,7 +66,7 @@ def sample_dtype(members: Sequence[Member]) -> np.dtype[np.void]:
             ("episode", "<i8"),
             ("frame", "<i8"),
             ("sizes", "<i8", (len(members),)),
-            ("pictures", [("row", "<i8"), ("key", "<i8"), ("checksum", "<i8")], (pictures,)),
+            ("pictures", [(name, "<i8") for name in ("row", "key", "checksum", "file", "offset")], (pictures,)),
         ]
     )
 
@@ -77,24 +90,28 @@ def list_pictures(members: Sequence[Member], episodes: Integers, pictures: Recor
 
 def write_encoded(
     folder: Folder, path: str, members: Sequence[Member], records: Records, bodies: list[Bodies], block_of: Integers
-) -> list[Block]:
-    """Stage samples that are in the order of their positions. Returns the blocks of samples."""
+) -> EncodedFile:
+    """Stage samples that are in the order of their positions. A borrowed picture's body is empty."""
     numbers, firsts, counts = np.unique(block_of, return_index=True, return_counts=True)
-    sample_sizes = records["sizes"].sum(axis=1)
+    staged_sizes = _staged_sizes(members, records)
     head_sizes = _COUNT_BYTES + counts * records.itemsize
-    block_sizes = head_sizes + np.add.reduceat(sample_sizes, firsts)
+    block_sizes = head_sizes + np.add.reduceat(staged_sizes.sum(axis=1), firsts)
+
     pictures = list_pictures(members, records["episode"], records["pictures"])
-    pictures_block, *blocks = place_blocks(
-        [_PICTURES_BLOCK, *numbers.tolist()], [pictures.nbytes, *block_sizes.tolist()]
+    pictures["size"] = records["sizes"][:, picture_columns(members)]
+    is_held = pictures["file"] == NOT_BORROWED
+    held = pictures[is_held]
+    borrowed = _list_borrowed(pictures, block_of)[~is_held]
+    pictures_block, borrowed_block, *blocks = place_blocks(
+        [_PICTURES_BLOCK, _BORROWED_BLOCK, *numbers.tolist()], [held.nbytes, borrowed.nbytes, *block_sizes.tolist()]
     )
-    if pictures.size:
-        ends = pictures_block.end + np.cumsum(records["sizes"]).reshape(len(records), -1)
+    if held.size:
+        ends = borrowed_block.end + np.cumsum(staged_sizes).reshape(staged_sizes.shape)
         ends += np.repeat(np.cumsum(head_sizes), counts)[:, None]
-        pictures["size"] = records["sizes"][:, picture_columns(members)]
-        pictures["offset"] = ends[:, picture_columns(members)] - pictures["size"]
+        held["offset"] = ends[:, picture_columns(members)][is_held] - held["size"]
 
     def fill(write: Write) -> None:
-        pending = [dump_directory([pictures_block, *blocks]), pictures.tobytes()]
+        pending = [dump_directory([pictures_block, borrowed_block, *blocks]), held.tobytes(), borrowed.tobytes()]
         written = 0
         for block, (first, stop) in zip(blocks, pairwise([*firsts.tolist(), len(records)])):
             pending += [(stop - first).to_bytes(_COUNT_BYTES, "little"), records[first:stop].tobytes()]
@@ -105,21 +122,22 @@ def write_encoded(
                 written = block.end
 
     folder.create(path, fill)
-    return blocks
+    return EncodedFile(path, blocks, borrowed)
 
 
-def read_sample_blocks(store: Store, path: str) -> list[Block] | None:
-    """The blocks of samples in a staged file, or None if there is no such whole file."""
-    blocks = read_directory(store, path)
-    return blocks and blocks[1:]
+def read_encoded_file(store: Store, path: str) -> EncodedFile | None:
+    """None if there is no such whole file."""
+    directory = read_directory(store, path)
+    if not directory:
+        return None
+    _, borrowed_block, *blocks = directory
+    return EncodedFile(path, blocks, _read_list(store, path, borrowed_block, BORROWED_PICTURE))
 
 
 def read_held_pictures(store: Store, path: str) -> Records:
     """The pictures in a staged file, or none if there is no such whole file."""
-    blocks = read_directory(store, path)
-    if not blocks or blocks[0].start == blocks[0].end:
-        return np.zeros(0, HELD_PICTURE)
-    return np.frombuffer(store.read(path, blocks[0].start, blocks[0].end), HELD_PICTURE).copy()
+    directory = read_directory(store, path)
+    return _read_list(store, path, directory[0], HELD_PICTURE) if directory else np.zeros(0, HELD_PICTURE)
 
 
 def load_samples(store: Store, members: Sequence[Member], wanted: dict[str, list[Block]]) -> LoadedSamples:
@@ -138,12 +156,34 @@ def load_samples(store: Store, members: Sequence[Member], wanted: dict[str, list
         count = int.from_bytes(buffer[offset : offset + _COUNT_BYTES], "little")
         heads.append(buffer[offset + _COUNT_BYTES : offset + _COUNT_BYTES + count * dtype.itemsize])
         offset += block.end - block.start
-    records = np.frombuffer(b"".join(heads), dtype)
+    records = np.frombuffer(bytearray().join(heads), dtype)
 
-    # Seen as byte strings, the buffer is each block's head and then its samples' members.
+    # The buffer's pieces are each block's head, and then its samples' members.
     head_sizes = np.array([len(head) for head in heads])
     counts = head_sizes // dtype.itemsize
     samples_before = np.cumsum(counts) - counts
-    sizes = np.insert(records["sizes"].ravel(), samples_before * len(members), _COUNT_BYTES + head_sizes)
+    staged_sizes = _staged_sizes(members, records)
+    sizes = np.insert(staged_sizes.ravel(), samples_before * len(members), _COUNT_BYTES + head_sizes)
     heads_before = np.repeat(np.arange(1, len(heads) + 1), counts)
-    return LoadedSamples(records, tar.binaries(buffer, sizes), np.arange(len(records)) * len(members) + heads_before)
+    pieces = np.arange(staged_sizes.size).reshape(staged_sizes.shape) + heads_before[:, None]
+    return LoadedSamples(records, buffer, np.append(0, np.cumsum(sizes)), pieces)
+
+
+def _staged_sizes(members: Sequence[Member], records: Records) -> Integers:
+    """What each member takes in the staged file."""
+    sizes: Integers = records["sizes"].copy()
+    sizes[:, picture_columns(members)] *= records["pictures"]["file"] == NOT_BORROWED
+    return sizes
+
+
+def _list_borrowed(pictures: Records, block_of: Integers) -> Records:
+    listed = np.zeros(pictures.shape, BORROWED_PICTURE)
+    listed["block"] = block_of[:, None]
+    for name in ("file", "offset", "size"):
+        listed[name] = pictures[name]
+    return listed
+
+
+def _read_list(store: Store, path: str, block: Block, dtype: np.dtype[np.void]) -> Records:
+    data = store.read(path, block.start, block.end) if block.end > block.start else b""
+    return np.frombuffer(data, dtype).copy()

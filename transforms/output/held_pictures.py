@@ -1,8 +1,6 @@
 """Pictures that were encoded before, in a build or in staged work, and that can be copied instead of decoded."""
 
-import contextlib
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -32,15 +30,19 @@ class PictureHolder(Struct, frozen=True):
 
     @property
     def paths(self) -> list[str]:
-        """What a held picture's `file` counts in."""
+        """Of all the files that hold its pictures."""
         return [*(shard.path for shard in self.shards), *self.encoded_files]
+
+    @property
+    def lenders(self) -> dict[int, str]:
+        """Those paths, each by a number that is the same in every run."""
+        return {hash63(f"{self.place}/{path}".encode()) | 1: path for path in self.paths}  # never NOT_BORROWED
 
 
 class PictureLocation(Struct, frozen=True, gc=False):
     """Where a picture's bytes should be. They are believed only if they have this checksum."""
 
-    store: Store
-    path: str
+    file: int  # its lender's number
     offset: int
     size: int
     checksum: int
@@ -53,12 +55,11 @@ class ReusablePictures(Struct):
     known_keys: dict[tuple[int, int], int] = {}  # by camera and row, where the source files need not be read
     version1: list[Version1Keys] = []
 
-    def add(self, store: Store, holder: PictureHolder, pictures: Records, is_same_source: bool) -> None:
+    def add(self, holder: PictureHolder, pictures: Records, is_same_source: bool) -> None:
         """Take in one holder's pictures of the episode. Those that were added first are preferred."""
-        paths = holder.paths
         for _, camera, row, key, checksum, file, offset, size in pictures.tolist():
             if key not in self.by_key:
-                self.by_key[key] = PictureLocation(store, paths[file], offset, size, checksum)
+                self.by_key[key] = PictureLocation(file, offset, size, checksum)
             if is_same_source:
                 self.known_keys[camera, row] = key
         if holder.version1:
@@ -83,37 +84,19 @@ class PictureList:
         return np.frombuffer(data, HELD_PICTURE)
 
 
-def fetch_pictures(locations: Mapping[int, PictureLocation]) -> dict[int, memoryview]:
-    """Those that are intact, under the same keys. A damaged one is simply not among them."""
-    buffers = {key: memoryview(bytearray(location.size)) for key, location in locations.items()}
-    by_store: dict[Store, list[tuple[str, int, memoryview]]] = defaultdict(list)
-    for key, location in locations.items():
-        by_store[location.store].append((location.path, location.offset, buffers[key]))
-    for store, ranges in by_store.items():
-        _read_what_is_there(store, ranges)
-    return {key: data for key, data in buffers.items() if hash63(data) == locations[key].checksum}
-
-
-def _read_what_is_there(store: Store, ranges: Sequence[tuple[str, int, memoryview]]) -> None:
-    try:
-        store.read_into(ranges)
-    except FileNotFoundError:
-        for wanted in ranges:
-            with contextlib.suppress(FileNotFoundError):
-                store.read_into([wanted])
-
-
 def _pictures_by_file(store: Store, holder: PictureHolder) -> Iterator[Records]:
     yield np.zeros(0, HELD_PICTURE)
-    for number, path in enumerate(holder.paths):
+    for number, (lender, path) in enumerate(holder.lenders.items()):
         if number >= len(holder.shards):
             pictures = read_held_pictures(store, path)
         elif holder.version1:
             pictures = _from_catalogue(read_catalogue(store, path))
         else:
             pictures = _from_table(store, holder.shards[number], holder.members)
-        pictures["file"] = number
-        yield pictures
+        pictures["file"] = lender
+        # Known now, a lost file's pictures are decoded in order, and not one by one while their shards are assembled.
+        file = store.stat(path)
+        yield pictures[pictures["offset"] + pictures["size"] <= (file.size if file else 0)]
 
 
 def _from_table(store: Store, shard: Shard, members: Sequence[Member]) -> Records:

@@ -3,12 +3,13 @@
 contents                the part's episodes and picture settings, by which other layouts find its pictures
 encoded-ID-SAMPLES      a task's samples, until the part's shards are written
 salvaged-ID             what a task had encoded when it met a bad episode
+gathered-ID             borrowed pictures from one remote file, in the order of the shards that they go to
 shard-NUMBER.tar        with its index and table; and last `receipt-NUMBER`, which says that they are whole
 columns.npy, statistics, record.json
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -50,6 +51,10 @@ class StagedPart(Struct, frozen=True):
         """A file in the same format, which serves only for its pictures."""
         return self.path(f"salvaged-{task}")
 
+    def gathered_path(self, name: str) -> str:
+        """See `shards.gathering`."""
+        return self.path(f"gathered-{name}")
+
     def shard_path(self, shard: int) -> str:
         """Shards are counted within the part. They get their numbers in the split when they are published."""
         return self.path(f"shard-{shard:06d}.tar")
@@ -61,6 +66,10 @@ class StagedPart(Struct, frozen=True):
     def sample_files(self, paths: Iterable[str]) -> list[str]:
         """Those among the paths that are in the format of `encoded`."""
         return sorted(path for path in paths if path.startswith((self.path("encoded-"), self.path("salvaged-"))))
+
+    def spent_files(self, paths: Collection[str]) -> list[str]:
+        """Those among the paths that are of no use once the part's shards are written."""
+        return [*self.sample_files(paths), *(path for path in paths if path.startswith(self.gathered_path("")))]
 
     def encoded_samples(self, paths: Iterable[str]) -> int:
         """How many samples the `encoded` files among the paths hold."""

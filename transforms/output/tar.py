@@ -33,8 +33,13 @@ def binaries(data: Any, sizes: NDArray[np.int64]) -> pa.Array:
     """View a buffer as consecutive byte strings."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]  # the first would mark nulls
-    return pa.Array.from_buffers(pa.large_binary(), len(sizes), buffers)
+    return pieces_of(data, offsets)
+
+
+def pieces_of(data: Any, edges: NDArray[np.int64]) -> pa.Array:
+    """The same, given where each begins and the last ends."""
+    buffers = [None, pa.py_buffer(edges), pa.py_buffer(data)]  # the first would mark nulls
+    return pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
 
 
 _ZEROS = binaries(bytes(BLOCK * BLOCK // 2), np.arange(BLOCK))  # the value at n is n zero bytes

@@ -11,15 +11,12 @@ from robobake.schemas.findings import Counts
 from robobake.schemas.hashing import hash63
 from robobake.schemas.packing import Array, pack, unpack
 from robobake.schemas.part import Contents
-from robobake.storage import LocalStore, Store
+from robobake.storage import Store
+from robobake.transforms.output.blocks import gap_worth_reading
 from robobake.transforms.output.folder import Folder
 from robobake.transforms.output.held_pictures import Place
 from robobake.transforms.output.state import Damage
 from robobake.transforms.source.cameras.access import PictureSources
-
-# Bytes between two wanted episodes that are cheaper to read than to skip, on a disk and in a store.
-_LOCAL_GAP = 1 << 14
-_REMOTE_GAP = 1 << 20
 
 
 class RenderedEpisode(Struct, frozen=True):
@@ -97,8 +94,7 @@ def stage_episodes(folder: Folder, episodes: Sequence[RenderedEpisode]) -> list[
 
 def read_staged_episodes(store: Store, ranges: Sequence[StagedRange]) -> Iterator[RenderedEpisode]:
     """Read them in the order given, with one request for each run of near neighbours."""
-    gap = _LOCAL_GAP if isinstance(store, LocalStore) else _REMOTE_GAP
-    for run in _near_neighbours(ranges, gap):
+    for run in _near_neighbours(ranges, gap_worth_reading(store)):
         first = run[0].start
         data = memoryview(store.read(run[0].path, first, run[-1].end))
         for staged in run:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 
-from robobake.schemas.errors import EnvironmentalError
+from robobake.schemas.errors import EnvironmentalError, EpisodeError, Problem
 from robobake.schemas.hashing import Checksum, hash63
 from robobake.schemas.manifest import Shard, table_path
 from robobake.schemas.sample import Member
@@ -17,9 +17,11 @@ from robobake.storage import Write
 from robobake.transforms.job import Job
 from robobake.transforms.output import tar
 from robobake.transforms.output.encoded import load_samples, picture_columns
-from robobake.transforms.shards.encoding import ShardSegment
+from robobake.transforms.shards.borrowed import BorrowedPictures
+from robobake.transforms.shards.damage import spoil_part
 from robobake.transforms.shards.layout import PartLayout
 from robobake.transforms.shards.marks import is_spoilt
+from robobake.transforms.shards.segments import ShardSegment
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.rows.columns import Integers
 
@@ -34,6 +36,7 @@ class Receipt(Struct, frozen=True):
 
     part: PartLayout
     shard: Shard
+    counters: dict[str, int]
 
 
 class _Tar(Struct, frozen=True):
@@ -51,14 +54,18 @@ def assemble_shard(job: Job, segments: Sequence[ShardSegment], open_files: OpenF
     job.folder.check_claim()
     if is_spoilt(job.folder, part):
         return None
+    borrowed = BorrowedPictures(job, segments, open_files)
     try:
-        shard = _written_before(job, part, number) or _write_shard(job, segments)
+        shard = _written_before(job, part, number) or _write_shard(job, segments, borrowed)
+    except EpisodeError as error:
+        spoil_part(job, part, Problem.of(error))
+        return None
     except FileNotFoundError:  # a twin may have finished the part meanwhile, and removed the staged samples
         shard_of_twin = _written_before(job, part, number)
         if shard_of_twin is None:
             raise
         shard = shard_of_twin
-    return Receipt(part, shard)
+    return Receipt(part, shard, {"shards": 1, "bytes_written": shard.size, **borrowed.counters})
 
 
 def _written_before(job: Job, part: PartLayout, number: int) -> Shard | None:
@@ -68,12 +75,12 @@ def _written_before(job: Job, part: PartLayout, number: int) -> Shard | None:
     return part.staged.written_shard(store, number, store.list(part.staged.folder))
 
 
-def _write_shard(job: Job, segments: Sequence[ShardSegment]) -> Shard:
+def _write_shard(job: Job, segments: Sequence[ShardSegment], borrowed: BorrowedPictures) -> Shard:
     folder = job.folder
     part = segments[0].part
     number = segments[0].shard
     path = part.staged.shard_path(number)
-    written = folder.create(path, lambda write: _write_tar(job, segments, write))
+    written = folder.create(path, lambda write: _write_tar(job, segments, borrowed, write))
     table = _table(job.members, written)
     end = int(table["offset"][-1] + table["size"][-1])
     index_file = folder.write(f"{path}.idx", np.append(table["offset"], end).astype("<u8").tobytes())
@@ -91,11 +98,11 @@ def _write_shard(job: Job, segments: Sequence[ShardSegment]) -> Shard:
     return shard
 
 
-def _write_tar(job: Job, segments: Sequence[ShardSegment], write: Write) -> _Tar:
+def _write_tar(job: Job, segments: Sequence[ShardSegment], borrowed: BorrowedPictures, write: Write) -> _Tar:
     checksum = Checksum()
     chunks = []
     sample_checksums: list[int] = []
-    for records, data in _tar_chunks(job, segments):
+    for records, data in _tar_chunks(job, segments, borrowed):
         chunks.append(records)
         checksum.update(data)
         edges = [0, *np.cumsum(_sample_sizes(records)).tolist()]
@@ -121,33 +128,35 @@ def _sample_sizes(records: Records) -> Integers:
     return sizes
 
 
-def _tar_chunks(job: Job, segments: Sequence[ShardSegment]) -> Iterator[tuple[Records, memoryview]]:
+def _tar_chunks(
+    job: Job, segments: Sequence[ShardSegment], borrowed: BorrowedPictures
+) -> Iterator[tuple[Records, memoryview]]:
     """A shard's bytes from start to end, each chunk with the records of its samples."""
     suffixes = [f".{member.suffix}".encode() for member in job.members]
     key_format = f"{job.settings.name}_%d_%d".encode()
     for span in _spans(segments, _SPAN_BYTES_ON_A_DISK if job.is_local else _SPAN_BYTES_IN_A_STORE):
         by_file = {segment.path: [block for block in segment.blocks if block.number in span] for segment in segments}
-        loaded = load_samples(
-            job.folder.store, job.members, {path: blocks for path, blocks in by_file.items() if blocks}
-        )
+        wanted = {path: blocks for path, blocks in by_file.items() if blocks}
+        loaded = borrowed.complete(load_samples(job.folder.store, job.members, wanted))
+        all_bodies = tar.pieces_of(loaded.buffer, loaded.edges)
         order = np.argsort(loaded.records["position"])
         records = loaded.records.take(order)
-        first_bodies = loaded.first_body[order]
+        pieces = loaded.pieces[order]
         _, chunk_starts = np.unique(np.cumsum(_sample_sizes(records)) // _BYTES_AT_ONCE, return_index=True)
         for start, stop in pairwise([*chunk_starts.tolist(), len(records)]):
             chunk = records[start:stop]
             keys = list(map(key_format.__mod__, zip(chunk["episode"].tolist(), chunk["frame"].tolist())))
-            bodies = loaded.bodies.take((first_bodies[start:stop, None] + np.arange(len(suffixes))).ravel())
+            bodies = all_bodies.take(pieces[start:stop].ravel())
             yield chunk, tar.members(keys, suffixes, bodies, chunk["sizes"].ravel())
-        del loaded  # before the next span is read
+        del loaded, all_bodies  # before the next span is read
 
 
 def _spans(segments: Sequence[ShardSegment], limit: int) -> Iterator[range]:
     """As many block numbers at a time as fit in `limit` bytes."""
     sizes: Counter[int] = Counter()
     for segment in segments:
-        for block in segment.blocks:
-            sizes[block.number] += block.end - block.start
+        for block, size in zip(segment.blocks, segment.loaded_sizes):
+            sizes[block.number] += size
     first = min(sizes)
     total = 0
     for number in sorted(sizes):

@@ -1,4 +1,4 @@
-"""One camera's pictures for some rows of an episode: copied from wherever they were encoded before, or else decoded."""
+"""One camera's pictures for some rows of an episode: borrowed from where they were encoded before, or else decoded."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from robobake.schemas.hashing import hash63
 from robobake.transforms.job import Job
-from robobake.transforms.output.held_pictures import PictureLocation, ReusablePictures, fetch_pictures
+from robobake.transforms.output.encoded import NOT_BORROWED
+from robobake.transforms.output.held_pictures import PictureLocation, ReusablePictures
 from robobake.transforms.pictures.encoder import PictureEncoder
 from robobake.transforms.render.episode import RenderedEpisode
 from robobake.transforms.source.cameras.access import Camera, open_camera
@@ -14,12 +15,19 @@ from robobake.transforms.source.open_files import OpenFiles
 
 
 class Picture(Struct, frozen=True, gc=False):
-    """A finished JPEG or PNG."""
+    """A finished JPEG or PNG. One that is borrowed has no `data` yet, but a `file` and an `offset`."""
 
-    data: bytes | memoryview
     key: int
     checksum: int
-    is_reused: bool
+    size: int
+    data: bytes = b""
+    file: int = NOT_BORROWED
+    offset: int = 0
+
+    @classmethod
+    def borrowed(cls, key: int, location: PictureLocation) -> "Picture":
+        """Its bytes are fetched, and checked, when its shard is assembled."""
+        return cls(key, location.checksum, location.size, b"", location.file, location.offset)
 
 
 class CameraPictures:
@@ -38,26 +46,17 @@ class CameraPictures:
     def of_rows(self, rows: Sequence[int]) -> dict[int, Picture]:
         """`rows` must ascend."""
         camera_number = list(self._job.dataset.cameras).index(self._name)
-        known = {row: self._reusable.known_keys.get((camera_number, row)) for row in rows}
-        self._copy({row: (key, self._reusable.by_key[key]) for row, key in known.items() if key is not None})
-        self._copy(self._read_source(self._lacking(rows), may_reuse=True))
-        self._read_source(self._lacking(rows), may_reuse=False)  # those whose copies were damaged
+        for row in rows:
+            key = self._reusable.known_keys.get((camera_number, row))
+            if key is not None:
+                self._pictures[row] = Picture.borrowed(key, self._reusable.by_key[key])
+        lacking = [row for row in rows if row not in self._pictures]
+        if lacking:
+            self._read_source(lacking)
         return self._pictures
 
-    def _lacking(self, rows: Sequence[int]) -> list[int]:
-        return [row for row in rows if row not in self._pictures]
-
-    def _copy(self, wanted: dict[int, tuple[int, PictureLocation]]) -> None:
-        copies = fetch_pictures({row: location for row, (_, location) in wanted.items()})
-        for row, data in copies.items():
-            key, location = wanted[row]
-            self._pictures[row] = Picture(data, key, location.checksum, is_reused=True)
-
-    def _read_source(self, rows: Sequence[int], may_reuse: bool) -> dict[int, tuple[int, PictureLocation]]:
-        """Encode the rows' pictures, but for those that are held somewhere, which are returned with their keys."""
-        held: dict[int, tuple[int, PictureLocation]] = {}
-        if not rows:
-            return held
+    def _read_source(self, rows: Sequence[int]) -> None:
+        """Encode the rows' pictures, but for those whose keys show that they are held somewhere."""
         dataset = self._job.dataset
         episode = self._episode
         encoder = PictureEncoder(dataset.features[self._name], self._job.settings.pictures)
@@ -68,18 +67,17 @@ class CameraPictures:
             camera.expect(rows)
             for row in rows:
                 key = camera.find(row)
-                location = self._locate(camera, key) if may_reuse else None
+                location = self._locate(camera, key)
                 if location:
-                    held[row] = (key, location)
+                    self._pictures[row] = Picture.borrowed(key, location)
                     continue
                 if last and last.key == key:  # an empty slot, or a camera that is slower than the rows
                     self._pictures[row] = last
                     continue
                 source = camera.load()
                 data = encoder.from_stored(source) if isinstance(source, bytes) else encoder.from_video(source)
-                last = Picture(data, key, hash63(data), is_reused=False)
+                last = Picture(key, hash63(data), len(data), data)
                 self._pictures[row] = last
-        return held
 
     def _locate(self, camera: Camera, key: int) -> PictureLocation | None:
         location = self._reusable.by_key.get(key)

@@ -42,7 +42,7 @@ def finish_part(job: Job, part: PartLayout, open_files: OpenFiles) -> FinishedPa
     finished = FinishedPart(shards, PartFiles(record_file, staged.columns, staged.statistics))
     mark_finished(folder, part, finished)
 
-    store.remove(part.staged.sample_files(listing))
+    store.remove(part.staged.spent_files(listing))
     for other_layout in work.replaces:
         store.remove_folder(other_layout.folder)
     return finished

@@ -8,11 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from robobake.transforms.job import Job
-from robobake.transforms.shards.assembly import Receipt, assemble_shard
+from robobake.transforms.shards.assembly import assemble_shard
 from robobake.transforms.shards.columns import stage_columns
-from robobake.transforms.shards.encoding import Encoded, ShardSegment, encode_task
+from robobake.transforms.shards.encoding import Encoded, encode_task
 from robobake.transforms.shards.finishing import finish_part
+from robobake.transforms.shards.gathering import gather_pictures
 from robobake.transforms.shards.layout import PartLayout
+from robobake.transforms.shards.segments import ShardSegment
 from robobake.transforms.shards.work import tasks_of_part
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.steps import Workers, run_task
@@ -31,7 +33,8 @@ def write_parts_in_turn(parts: Sequence[tuple[Job, PartLayout]], workers: Worker
         ]
         following = next(rounds, [])
         for wait in assembling:
-            counters.update(receipt_counters(wait()))
+            receipt = wait()
+            counters.update(receipt.counters if receipt else {})
         for encoding in current if following else ():  # publishing finishes the last ones, on all the workers
             run_task(finish_part, encoding.job, encoding.part, OpenFiles())
         current = following
@@ -51,28 +54,33 @@ def _rounds(parts: Sequence[tuple[Job, PartLayout]]) -> list[list[tuple[Job, Par
     return rounds
 
 
-def receipt_counters(receipt: Receipt | None) -> dict[str, int]:
-    """What a written shard adds to the job's counters."""
-    return {"shards": 1, "bytes_written": receipt.shard.size} if receipt else {}
-
-
 class _Encoding:
     """One part's tasks, once they have been handed out."""
 
     def __init__(self, job: Job, part: PartLayout, workers: Workers) -> None:
         self.job = job
         self.part = part
+        self._workers = workers
         self._columns = workers.submit(stage_columns, job, part)
         tasks = run_task(tasks_of_part, job, part, OpenFiles()) or []
         self._tasks: list[Callable[[], Encoded | None]] = [workers.submit(encode_task, job, task) for task in tasks]
 
     def wait(self, counters: Counter[str]) -> list[list[ShardSegment]]:
         """The segments of each shard."""
-        by_shard = defaultdict(list)
+        segments = []
+        loans = defaultdict(list)
         for wait in self._tasks:
             encoded = wait() or Encoded()
             counters.update(encoded.counters)
-            for segment in encoded.segments:
-                by_shard[segment.shard].append(segment)
+            segments += encoded.segments
+            for loan in encoded.loans:
+                loans[loan.key].append(loan)
+        gathering = [self._workers.submit(gather_pictures, self.job, alike) for alike in loans.values()]
+        for wait_for_gathered in gathering:
+            segments += wait_for_gathered() or []
         self._columns()
+
+        by_shard = defaultdict(list)
+        for segment in segments:
+            by_shard[segment.shard].append(segment)
         return [by_shard[shard] for shard in sorted(by_shard)]

@@ -167,7 +167,8 @@ def _least_bytes(job: Job, earlier: EarlierBuild | None, unfinished: Sequence[Pa
         share = 1 - len(work.written) / max(work.layout.shards, 1)
         pictures = share * work.layout.samples * picture_bytes
         shard_bytes += pictures + share * estimate_bytes(work.episodes, SampleSize(0, size.arrays))
-        staged_bytes = max(staged_bytes, pictures)
+        if not (earlier or job.old):  # or else they may all be borrowed
+            staged_bytes = max(staged_bytes, pictures)
     return shard_bytes + staged_bytes
 
 

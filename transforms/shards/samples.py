@@ -14,7 +14,7 @@ from robobake.schemas.sample import Member
 from robobake.schemas.settings import Window
 from robobake.schemas.table import Records
 from robobake.transforms.job import Job
-from robobake.transforms.output.encoded import Bodies, sample_dtype
+from robobake.transforms.output.encoded import NOT_BORROWED, Bodies, sample_dtype
 from robobake.transforms.output.held_pictures import ReusablePictures
 from robobake.transforms.render.episode import RenderedEpisode
 from robobake.transforms.shards.cameras import CameraPictures, Picture
@@ -51,19 +51,20 @@ def make_samples(
     records["frame"] = episode.frame_index[rows]
     picture_records = iter(records["pictures"].T)
     columns: list[Sequence[Any]] = []
-    for member in job.members:
-        if member.kind == "json":
-            columns.append(_json_files(episode, samples, _mixture_fields(job.dataset)))
-        elif member.is_picture:
+    for member, sizes in zip(job.members, records["sizes"].T):
+        if member.is_picture:
             shown = episode.rows_at(rows, [member.offset or 0])[:, 0]
-            columns.append(_picture_files(by_camera[member.feature], shown, next(picture_records)))
+            columns.append(_picture_files(by_camera[member.feature], shown, next(picture_records), sizes))
+            continue
+        if member.kind == "json":
+            files = _json_files(episode, samples, _mixture_fields(job.dataset))
         else:
-            columns.append(_npy_files(_values(episode, member, rows, job.settings.windows.get(member.feature))))
-    for number, column in enumerate(columns):
-        records["sizes"][:, number] = np.fromiter(map(len, column), np.int64, len(rows))
+            files = _npy_files(_values(episode, member, rows, job.settings.windows.get(member.feature)))
+        sizes[:] = np.fromiter(map(len, files), np.int64, len(rows))
+        columns.append(files)
 
-    is_reused = [picture.is_reused for pictures in by_camera.values() for picture in pictures.values()]
-    return Samples(records, list(zip(*columns)), is_reused.count(False), is_reused.count(True))
+    is_encoded = [picture.file == NOT_BORROWED for pictures in by_camera.values() for picture in pictures.values()]
+    return Samples(records, list(zip(*columns)), is_encoded.count(True), is_encoded.count(False))
 
 
 def _values(episode: RenderedEpisode, member: Member, rows: Integers, window: Window | None) -> Array:
@@ -74,12 +75,13 @@ def _values(episode: RenderedEpisode, member: Member, rows: Integers, window: Wi
     return is_padding if member.kind == "padding" else episode.arrays[member.feature][inside]
 
 
-def _picture_files(by_row: dict[int, Picture], rows: Integers, records: Records) -> list[bytes | memoryview]:
-    """Also fills in the records of this member's pictures."""
+def _picture_files(by_row: dict[int, Picture], rows: Integers, records: Records, sizes: Integers) -> list[bytes]:
+    """Also fills in the records and sizes of this member's pictures."""
     pictures = [by_row[row] for row in rows.tolist()]
     records["row"] = rows
-    records["key"] = [picture.key for picture in pictures]
-    records["checksum"] = [picture.checksum for picture in pictures]
+    for name in ("key", "checksum", "file", "offset"):
+        records[name] = [getattr(picture, name) for picture in pictures]
+    sizes[:] = [picture.size for picture in pictures]
     return [picture.data for picture in pictures]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from robobake.schemas.hashing import digest
 from robobake.schemas.manifest import Shard
@@ -30,7 +30,7 @@ _FULL_ENOUGH = 0.75
 class HeldAt(Struct, frozen=True, gc=False):
     """Somewhere to look for an episode's pictures."""
 
-    holder: int  # among the plan's holders
+    holder: str  # its digest
     episode: int  # its number there
     is_same_source: bool
 
@@ -68,8 +68,19 @@ class EncodeTask(Struct, frozen=True):
     @property
     def name(self) -> str:
         """A digest of all that decides the staged file, within its part."""
-        slices = [(episode_slice.episode, episode_slice.first, episode_slice.stop) for episode_slice in self.slices]
+        slices = [(piece.episode, piece.first, piece.stop, piece.held_at) for piece in self.slices]
         return digest([slices, self.part.blocks_per_shard, self.written_shards])
+
+    @property
+    def equivalents(self) -> list["EncodeTask"]:
+        """The tasks whose staged file would serve this one: for shards that are written by now, or with no loans."""
+        own_slices = [structs.replace(episode_slice, held_at=()) for episode_slice in self.slices]
+        tasks = [
+            structs.replace(self, slices=slices, written_shards=written_shards)
+            for slices in (self.slices, own_slices)
+            for written_shards in ((), self.written_shards)
+        ]
+        return list({task.name: task for task in tasks}.values())
 
     def wanted(self, episode_slice: EpisodeSlice) -> tuple[Integers, Integers]:
         """The slice's samples that are to be made, as their numbers in the episode and their positions."""

@@ -5,6 +5,9 @@ from collections import Counter
 
 import pytest
 
+from robobake.transforms.source.video.decoding import Video
+from robobake.transforms.source.video.packets import damaged
+from tests.edits import damage_a_picture
 from tests.support import manifest, run
 from tests.takes import PAIRS, Takes, published, seen, stamps, touched
 from tests.watching import changes_made_by, decoding, verify
@@ -44,6 +47,21 @@ def test_nothing_is_decoded_twice_and_no_shard_is_written_twice(bad, fails_first
     assert sum("receipt" in path for path in changes) == 2 * len(list(out.glob("train/*.tar")))  # made, and removed
     assert skipped(out) == bad
     assert seen(out) == dataset.expected()
+
+
+def test_an_episode_is_bad_when_neither_its_old_picture_nor_its_video_can_be_read(dataset, out, tmp_path, monkeypatch):
+    old = tmp_path / "old"
+    dataset.build(old, "--no-shuffle")
+    damage_a_picture(old / "train/shard-000000.tar")
+
+    def fail(video):
+        raise damaged(video.path, "in this test")
+
+    monkeypatch.setattr(Video, "decode", fail)
+    assert SKIP in dataset.try_build(out, "--reuse-images", old).err
+    dataset.build(out, "--reuse-images", old, SKIP)
+    assert skipped(out) == [0]
+    assert seen(out) == [sample for sample in dataset.expected() if sample.episode != 0]
 
 
 def test_a_bad_episode_disturbs_no_other_part(dataset, out, tmp_path):

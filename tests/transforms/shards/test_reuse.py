@@ -1,15 +1,30 @@
 """`--reuse-images`, and work that is skipped because it is needless."""
 
+import os
 import re
 import shutil
+import tarfile
 
 import pytest
 
 from robobake.schemas.dataset import Clip, Feature
 from robobake.storage import open_store
 from robobake.transforms.source.video.decoding import Video
-from tests.edits import DATA, EPISODES, FRONT_VIDEO, edit_column, flip_bit, write_video
-from tests.support import DATASETS, FRONT, attempt, barcode, build, files, picture_at, refused, samples
+from tests.edits import DATA, EPISODES, FRONT_VIDEO, damage_a_picture, edit_column, write_video
+from tests.recorded import as_remote, sizes_read
+from tests.support import (
+    DATASETS,
+    FRONT,
+    attempt,
+    barcode,
+    build,
+    files,
+    picture_at,
+    refused,
+    samples,
+    shards,
+    total_size,
+)
 
 NAME = "declared_types"
 
@@ -71,10 +86,39 @@ def test_a_row_that_now_points_at_another_frame_gets_that_frame(again, copy, tmp
 
 def test_a_damaged_picture_is_decoded_again(again, clean, tmp_path):
     old = shutil.copytree(clean(NAME), tmp_path / "old")
-    shard = old / "train/shard-000000.tar"
-    data = shard.read_bytes()
-    shard.write_bytes(flip_bit(data, data.index(b"\xff\xda") + 40))
+    damage_a_picture(old / "train/shard-000000.tar")
     assert again(DATASETS / NAME, old) == (357, 1)
+
+
+@pytest.mark.parametrize("kept_share", [0, 0.5])
+def test_the_pictures_of_a_lost_or_cut_shard_are_decoded_again(kept_share, again, clean, tmp_path):
+    old = shutil.copytree(clean(NAME), tmp_path / "old")
+    shard = old / "train/shard-000000.tar"
+    kept = int(kept_share * shard.stat().st_size)
+    with tarfile.open(shard) as tar:
+        lost = sum(member.name.endswith(".jpg") and member.offset_data + member.size > kept for member in tar)
+    os.truncate(shard, kept)
+    assert again(DATASETS / NAME, old, "--seed", "5") == (358 - lost, lost)
+
+
+@pytest.mark.usefixtures("inline")
+@pytest.mark.parametrize(
+    "options",
+    [("--recipe", "subtask"), ("--seed", "5"), ("--seed", "5", "--window", "front=-2:1"), ("--shards", "1")],
+)
+def test_a_remote_build_is_read_in_whole_ranges(options, again, clean, tmp_path):
+    old = shutil.copytree(clean(NAME), tmp_path / "old")
+    assert again(DATASETS / NAME, as_remote(old), *options) == (358, 0)
+    reads = sizes_read(old, ".tar")
+    assert len(reads) == len(shards(old))
+    assert sum(reads) < total_size(shards(old))
+
+
+@pytest.mark.usefixtures("inline")
+def test_a_damaged_picture_in_a_remote_build_is_decoded_again(again, clean, tmp_path):
+    old = shutil.copytree(clean(NAME), tmp_path / "old")
+    damage_a_picture(old / "train/shard-000003.tar")
+    assert again(DATASETS / NAME, as_remote(old), "--seed", "5") == (357, 1)
 
 
 def test_the_earlier_build_must_be_whole_and_elsewhere(clean, tmp_path, out):

@@ -104,7 +104,7 @@ def open_camera(
         raise error.at(f"Episode {episode}, frame {frame}, {name}") from None
 
 
-class _VideoCamera(Camera):
+class _VideoCamera:
     def __init__(self, video: Video, times: Array, resizing: Pictures, seed: int) -> None:
         self.row = 0
         self.is_turned = bool(video.turns)
@@ -146,7 +146,7 @@ class _VideoCamera(Camera):
             )
 
 
-class _BlackCamera(Camera):
+class _BlackCamera:
     """Stands in a mixture's empty slot."""
 
     def __init__(self, slot: Feature) -> None:
@@ -154,6 +154,9 @@ class _BlackCamera(Camera):
         self.is_turned = False
         self._data = _black_png(slot.size, slot.is_depth)
         self._key = hash63(self._data)
+
+    def expect(self, rows: Sequence[int]) -> None:
+        pass
 
     def find(self, row: int) -> int:
         self.row = row
@@ -170,7 +173,7 @@ def _black_png(size: tuple[int, int], is_depth: bool) -> bytes:
     return buffer.getvalue()
 
 
-class _StoredCamera(Camera):
+class _StoredCamera:
     def __init__(self, dataset: Dataset, sources: PictureSources, name: str, seed: int, open_files: OpenFiles) -> None:
         self.row = 0
         self.is_turned = False
@@ -181,6 +184,9 @@ class _StoredCamera(Camera):
         self._seed = seed
         self._open_files = open_files
         self._data = b""
+
+    def expect(self, rows: Sequence[int]) -> None:
+        pass  # parquet is read in large pieces anyway
 
     def find(self, row: int) -> int:
         self.row = row

@@ -18,13 +18,20 @@ from robobake.transforms.shards.layout import PartLayout
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.rows.columns import Integers
 
-_TASK_BYTES = 128_000_000
-_TASKS_IN_A_PART = 128  # enough for many cores to finish at nearly the same time
-# The fewest samples that are worth a task: text is cheap, and a request costs more than a seek.
-_FEWEST_OF_TEXT = 8192
-_FEWEST_ON_A_DISK = 64
-_FEWEST_IN_A_STORE = 512
+_FEWEST_OF_TEXT = 8192  # samples that are worth a task, since text is cheap
 _FULL_ENOUGH = 0.75
+
+
+class _Grain(Struct, frozen=True):
+    """How finely a part is cut."""
+
+    tasks: int  # if the limits below allow
+    fewest_samples: int
+    most_bytes: int
+
+
+_ON_A_DISK = _Grain(tasks=128, fewest_samples=64, most_bytes=128_000_000)  # so that many cores finish together
+_IN_A_STORE = _Grain(tasks=16, fewest_samples=512, most_bytes=256_000_000)  # each task costs every shard a request
 
 
 class HeldAt(Struct, frozen=True, gc=False):
@@ -136,11 +143,10 @@ def cut_into_tasks(job: Job, work: PartWork) -> Iterator[EncodeTask]:
 def _task_sizes(job: Job, episodes: Sequence[EpisodeSummary], samples: int) -> tuple[int, int]:
     """How many samples a task should have, and a slice of a long episode."""
     cameras = job.dataset.cameras.values()
-    fewest = _FEWEST_OF_TEXT
-    if cameras:
-        fewest = _FEWEST_ON_A_DISK if job.is_local else _FEWEST_IN_A_STORE
-    most = max(1, _TASK_BYTES * samples // estimate_bytes(episodes, job.sample_size))
-    task_samples = min(max(samples // _TASKS_IN_A_PART, fewest), most)
+    grain = _ON_A_DISK if job.is_local else _IN_A_STORE
+    fewest = grain.fewest_samples if cameras else _FEWEST_OF_TEXT
+    most = max(1, grain.most_bytes * samples // estimate_bytes(episodes, job.sample_size))
+    task_samples = min(max(samples // grain.tasks, fewest), most)
     keyframe_gap = max((camera.keyframe_gap for camera in cameras), default=1)
     slice_samples = min(max(task_samples, keyframe_gap), most)
     if slice_samples >= keyframe_gap:

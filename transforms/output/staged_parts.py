@@ -16,7 +16,7 @@ from msgspec import Struct
 from robobake.schemas.dataset import File
 from robobake.schemas.manifest import Shard
 from robobake.schemas.sample import Member
-from robobake.storage import Store
+from robobake.storage import LocalStore, Store
 from robobake.transforms.output.folder import STAGED_PARTS, read_record
 from robobake.transforms.output.integrity import broken_files
 
@@ -43,9 +43,10 @@ class StagedPart(Struct, frozen=True):
         """Of a file that a part has one of."""
         return f"{self.folder}/{name}"
 
-    def encoded_path(self, task: str, samples: int) -> str:
-        """The count lets a listing show a build's progress."""
-        return self.path(f"encoded-{task}-{samples}")
+    def encoded_path(self, store: Store, task: str, samples: int) -> str:
+        """The count lets a listing show a build's progress. S3 limits the reads of each prefix, so a store has 16."""
+        prefix = "" if isinstance(store, LocalStore) else f"{task[0]}/"
+        return self.path(f"encoded-{prefix}{task}-{samples}")
 
     def salvaged_path(self, task: str) -> str:
         """A file in the same format, which serves only for its pictures."""

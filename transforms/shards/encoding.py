@@ -66,7 +66,7 @@ def encode_task(job: Job, task: EncodeTask, open_files: OpenFiles) -> Encoded:
         spoil_part(job, task.part, problems[0])
         return Encoded(counters=counters)
 
-    file = _stage(job, task.part, made, task.part.staged.encoded_path(task.name, task.samples))
+    file = _stage(job, task.part, made, _staged_path(job, task))
     counters |= {"samples_encoded": task.samples, "bytes_staged": file.blocks[-1].end}
     return _result(job, task, file, counters, open_files)
 
@@ -77,9 +77,13 @@ def find_damage(job: Job, task: EncodeTask, open_files: OpenFiles) -> None:
         pass
 
 
+def _staged_path(job: Job, task: EncodeTask) -> str:
+    return task.part.staged.encoded_path(job.folder.store, task.name, task.samples)
+
+
 def _staged_before(job: Job, task: EncodeTask) -> EncodedFile | None:
     for earlier in task.equivalents:
-        file = read_encoded_file(job.folder.store, task.part.staged.encoded_path(earlier.name, earlier.samples))
+        file = read_encoded_file(job.folder.store, _staged_path(job, earlier))
         if file:
             return file
     return None

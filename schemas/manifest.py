@@ -119,6 +119,9 @@ class Manifest(Struct, frozen=True, kw_only=True):
     members: tuple[Member, ...]
     splits: dict[str, Split]
     parts: list[Part] = []
+    # By episode, for those that have samples. Both are empty in format version 1.
+    episode_samples: dict[int, int] = {}
+    episode_tasks: dict[int, int] = {}  # the first that the source's episode table lists, if it is among `tasks`
     findings: Findings
     skipped_episodes: list[Problem]
     examples: dict[str, list[tuple[str, int]]]  # by branch: a shard's path, and a sample's number in it

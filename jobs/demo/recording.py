@@ -15,19 +15,12 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from robobake.schemas.language import DEFAULT_TOOLS, EVENTS, PERSISTENT
+from robobake.schemas.lerobot import TASKS, tasks_table
 
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 _EPISODES_PATH = "meta/episodes/chunk-000/file-000.parquet"
 _RGB_CHANNELS = 3
-# LeRobot reads the table of tasks with pandas, and expects the text to be its index.
-_TASKS_PANDAS_METADATA = {
-    "index_columns": ["task"],
-    "columns": [
-        {"name": "task", "field_name": "task", "pandas_type": "unicode", "numpy_type": "object", "metadata": None}
-    ],
-    "column_indexes": [],
-}
 
 
 class Annotation(TypedDict):
@@ -186,9 +179,7 @@ def _episode_row(rig: Rig, take: Take, episode: int, first_index: int) -> dict[s
 
 
 def _write_tasks(root: Path, task_indices: Mapping[str, int]) -> None:
-    columns = {"task_index": list(task_indices.values()), "task": list(task_indices)}
-    table = pa.table(columns, metadata={"pandas": json.dumps(_TASKS_PANDAS_METADATA)})
-    _write_table(table, root / "meta/tasks.parquet")
+    _write_table(tasks_table(list(task_indices)), root / TASKS)
 
 
 def _write_info(root: Path, rig: Rig, any_take: Take, *, episodes: int, frames: int, tasks: int) -> None:

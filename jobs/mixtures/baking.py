@@ -56,7 +56,7 @@ def bake_mixture(
         split = main_split_of(builds)
         samples = {name: build.splits[split].samples for name, build in builds.items() if split in build.splits}
         manifest = describe_mixture(out, builds, mixture.shares(samples), mixture.notes)
-        has_changed = publish_mixture(out, manifest, next(iter(builds.values())))
+        has_changed = publish_mixture(out, manifest, builds)
 
     before = {dataset.name: dataset.fingerprint for dataset in earlier.datasets} if earlier else {}
     return MixtureResult(
@@ -126,7 +126,7 @@ def _restore(out: Store, earlier: MixtureManifest | None) -> None:
             dataset.name: read_finished_manifest(out.below(dataset.name)) for dataset in earlier.datasets
         }
         shares = {dataset.name: dataset.share for dataset in earlier.datasets}
-        publish_mixture(out, describe_mixture(out, builds, shares, earlier.notes), next(iter(builds.values())))
+        publish_mixture(out, describe_mixture(out, builds, shares, earlier.notes), builds)
 
 
 def _refusal(failures: Mapping[str, RobobakeError], built: int) -> RobobakeError:

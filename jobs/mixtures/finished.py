@@ -11,6 +11,7 @@ from robobake.schemas.mixture import MixedDataset, MixtureManifest, parse_any_ma
 from robobake.storage import Store
 from robobake.transforms.output.companions import is_edited
 from robobake.transforms.output.folder import read_record
+from robobake.transforms.output.lerobot_meta import broken_meta
 from robobake.transforms.output.mixture_companions import mixture_companion_files
 from robobake.transforms.output.mixture_folder import MIXTURE_STATE, MixtureState
 
@@ -81,6 +82,8 @@ def mixture_faults(store: Store, manifest: MixtureManifest, builds: Mapping[str,
     if read_record(store, MIXTURE_STATE, MixtureState) is None:
         yield f"{MIXTURE_STATE} is missing or damaged."
     yield from unlisted_builds(manifest, builds)
+    for path in broken_meta(store, manifest.fingerprint):
+        yield f"{path} is missing or damaged."
     if not builds:
         return
     for path, data in mixture_companion_files(manifest, next(iter(builds.values()))).items():

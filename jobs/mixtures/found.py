@@ -11,6 +11,7 @@ from robobake.jobs.mixtures.options import OptionReader, Options
 from robobake.schemas.dataset import Info
 from robobake.schemas.errors import EnvironmentalError, Problem, RobobakeError
 from robobake.storage import Store, open_store
+from robobake.transforms.output.lerobot_meta import holds_a_dataset
 from robobake.transforms.source.meta.metadata import Metadata
 
 MAX_DATASETS = 10_000
@@ -72,15 +73,16 @@ def _expand(listing: Listing, home: Home, threads: ThreadPoolExecutor, notes: li
     is_recursive = "**" in listing.path.value  # it also matches every folder inside a dataset
     if not is_recursive:
         _check_count(len(folders), listing)
-    info_files = threads.map(lambda store: store.stat(_INFO), folders.values())
-    datasets = {path: folders[path] for path, info_file in zip(folders, info_files, strict=True) if info_file}
+    are_datasets = threads.map(holds_a_dataset, folders.values())
+    datasets = {path: folders[path] for path, is_dataset in zip(folders, are_datasets, strict=True) if is_dataset}
     if not datasets:
         raise listing.path.error(
-            f"the pattern of {listing.key!r} matches no folder with a {_INFO}. Paths start from this file's folder."
+            f"the pattern of {listing.key!r} matches no folder with a dataset's {_INFO}. "
+            "Paths start from this file's folder."
         )
     others = [path for path in folders if path not in datasets]
     if others and not is_recursive:
-        notes.append(f"The pattern of {listing.key} also matches folders without a {_INFO}: {some_of(others)}.")
+        notes.append(f"The pattern of {listing.key} also matches folders that are no datasets: {some_of(others)}.")
     names = names_for([f"{listing.key}-{path}" for path in datasets])
     return [_Wanted(name, listing, store) for name, store in zip(names, datasets.values(), strict=True)]
 

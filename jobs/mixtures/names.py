@@ -9,18 +9,20 @@ from msgspec import structs
 
 from robobake.recipes.document import Node
 from robobake.schemas.dataset import Feature
+from robobake.schemas.lerobot import META
 from robobake.schemas.mixture import DATASET_NAME
 from robobake.schemas.sample import MAX_NAME, key_prefix, name_members
 from robobake.schemas.settings import Settings
 
 _LONGEST_NAME = 100
 _CARD_DEFAULT = "default"  # `datasets` loads a configuration of this name unasked
+_RESERVED = (_CARD_DEFAULT, META)
 _SHORTEST_PREFIX = 12
 _NAMES_SHOWN = 3
 
 
 def check_names(nodes: Mapping[str, Node]) -> None:
-    """Refuse a name that cannot be a folder of the output. The output's own files have a dot, which no name has."""
+    """Refuse a name that cannot be a folder of the output. Of its own entries, all but `meta` have a dot."""
     for name, node in nodes.items():
         if not DATASET_NAME.fullmatch(name):
             raise node.error(
@@ -29,6 +31,8 @@ def check_names(nodes: Mapping[str, Node]) -> None:
             )
         if name.lower() == _CARD_DEFAULT:
             raise node.error(f"a dataset called {name!r} would be read in place of the whole mixture. Rename it.")
+        if name.lower() == META:
+            raise node.error(f"a dataset called {name!r} would share its folder with LeRobot's files. Rename it.")
     check_distinct(list(nodes.items()))
 
 
@@ -48,7 +52,7 @@ def names_for(texts: Sequence[str]) -> list[str]:
     uses = Counter(name.lower() for name in safe_names)
     names = []
     for text, name in zip(texts, safe_names, strict=True):
-        is_usable = DATASET_NAME.fullmatch(name) and uses[name.lower()] == 1 and name.lower() != _CARD_DEFAULT
+        is_usable = DATASET_NAME.fullmatch(name) and uses[name.lower()] == 1 and name.lower() not in _RESERVED
         names.append(name if is_usable else _with_hash(name or "dataset", text, _LONGEST_NAME))
     return names
 

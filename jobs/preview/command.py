@@ -15,6 +15,7 @@ from robobake.schemas.errors import RobobakeError
 from robobake.schemas.manifest import MANIFEST
 from robobake.schemas.settings import Settings
 from robobake.storage import open_store
+from robobake.transforms.output.lerobot_meta import holds_a_dataset
 from robobake.transforms.source import Source, open_source
 
 
@@ -23,7 +24,7 @@ def command(arguments: argparse.Namespace) -> int:
     settings = settings_of(arguments)
     storage_options = storage_options_of(arguments)
     store = open_store(arguments.dataset, storage_options)
-    is_dataset = bool(store.stat("meta/info.json"))
+    is_dataset = holds_a_dataset(store)
     mixture = None if is_dataset else read_finished_mixture(store)
     if is_dataset or not store.stat(MANIFEST):
         source = open_source(arguments.dataset, settings, storage_options)

@@ -1,4 +1,4 @@
-"""The small files that let `datasets`, wids and Megatron-Energon open a build as it is."""
+"""The small files that let LeRobot, `datasets`, wids and Megatron-Energon open a build as it is."""
 
 import codecs
 import json
@@ -12,6 +12,7 @@ from robobake.schemas.manifest import Manifest, Split
 from robobake.storage import Store
 from robobake.transforms.output.card import card_text, with_new_header
 from robobake.transforms.output.existing import ExistingBuild
+from robobake.transforms.output.lerobot_meta import broken_meta, meta_of_build, refuse_users_meta
 from robobake.transforms.output.state import read_state
 
 CARD = "README.md"
@@ -22,15 +23,16 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 def companion_files(manifest: Manifest) -> dict[str, bytes]:
     """The content of each such file, by its path in the build."""
-    texts = {CARD: card_text(manifest), **_energon_files(manifest), **_wids_files(manifest)}
-    return {path: text.encode() for path, text in texts.items()}
+    return _text_files(manifest) | meta_of_build(manifest)
 
 
 def companions_to_write(
     store: Store, manifest: Manifest, generated: Mapping[str, bytes], existing: ExistingBuild | None
 ) -> dict[str, bytes]:
     """Those that the folder lacks, or has in another form. Of an edited card, only the front matter is kept true."""
-    earlier = companion_files(existing.manifest) if existing else {}
+    if existing and existing.manifest.format_version == 1:
+        refuse_users_meta(store)
+    earlier = _text_files(existing.manifest) if existing else {}
     wanted = {}
     for path, data in generated.items():
         held = store.read_if_present(path)
@@ -44,8 +46,8 @@ def companions_to_write(
 
 def broken_companions(store: Store, manifest: Manifest) -> list[str]:
     """The paths of those that are missing or damaged."""
-    broken = []
-    for path, data in companion_files(manifest).items():
+    broken = broken_meta(store, manifest.fingerprint)
+    for path, data in _text_files(manifest).items():
         held = store.read_if_present(path)
         if held is None or (held != data and not is_edited(path, held, data)):
             broken.append(path)
@@ -82,6 +84,11 @@ def is_edited(path: str, held: bytes, *generated: bytes) -> bool:
     is_cut_off = not held.endswith(b"\n") and any(data.startswith(held) for data in generated)
     has_zeros = b"\0" in held and not held.startswith(_UTF16_MARKS)
     return path in _EDITABLE and held not in generated and not is_cut_off and not has_zeros
+
+
+def _text_files(manifest: Manifest) -> dict[str, bytes]:
+    texts = {CARD: card_text(manifest), **_energon_files(manifest), **_wids_files(manifest)}
+    return {path: text.encode() for path, text in texts.items()}
 
 
 def _wids_files(manifest: Manifest) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """The folder of a mixture: whose it is, and the files that stand above its datasets' builds."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import Struct
 
@@ -12,6 +14,7 @@ from robobake.storage import Store
 from robobake.transforms.output.companions import CARD, is_edited
 from robobake.transforms.output.existing import refuse_foreign_files
 from robobake.transforms.output.folder import STAGING, read_record
+from robobake.transforms.output.lerobot_meta import meta_of_mixture
 from robobake.transforms.output.mixture_companions import mixture_companion_files
 from robobake.transforms.output.state import STATE
 
@@ -43,10 +46,10 @@ def mark_as_mixture(store: Store) -> None:
         _write(store, MIXTURE_STATE, pack(MixtureState()))
 
 
-def publish_mixture(store: Store, manifest: MixtureManifest, first: Manifest) -> bool:
+def publish_mixture(store: Store, manifest: MixtureManifest, builds: Mapping[str, Manifest]) -> bool:
     """Write the files that differ, the manifest last, and say whether any did. An edited card stays."""
     state = read_record(store, MIXTURE_STATE, MixtureState) or MixtureState()
-    files = mixture_companion_files(manifest, first)
+    files = mixture_companion_files(manifest, next(iter(builds.values()))) | meta_of_mixture(manifest, builds)
     card = files[CARD]
     held_card = store.read_if_present(CARD)
     if held_card is not None and checksum_of(held_card) != state.card_checksum and is_edited(CARD, held_card, card):

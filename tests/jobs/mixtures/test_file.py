@@ -146,6 +146,7 @@ def test_each_dataset_is_reshaped_as_the_file_says(load, tmp_path):
         ("datasets:", "alpha: 0.5\ndatasets:", 4, "Remove it, or the weights"),
         *[("  arm:", f"  {bad}:", 5, "cannot name a dataset") for bad in ("../arm", "/arm", "manifest.json", "a b")],
         ("  arm:", "  default:", 5, "Rename it"),
+        ("  arm:", "  Meta:", 5, "Rename it"),
         ("  hand:", "  ARM:", 9, "share its folder"),
         ("  hand:", "  empty:\n  hand:", 9, "needs a `path`"),
         ("path: arm", "path: nowhere/*", 6, "matches no folder"),

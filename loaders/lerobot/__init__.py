@@ -1,0 +1,1 @@
+"""Lets `lerobot-train` read a build or a mixture."""

@@ -14,6 +14,7 @@ from robobake.jobs.mixtures.overview import overview_of_builds
 from robobake.jobs.mixtures.table import describe_overview
 from robobake.jobs.terminal.printing import plural, say, size
 from robobake.jobs.terminal.report import bullet
+from robobake.jobs.terminal.training import describe_training
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.manifest import MANIFEST
 from robobake.storage import Store, is_local, open_store
@@ -60,6 +61,7 @@ def describe_mixture_result(result: MixtureResult, place: str, out: Store, secon
         yield f"Built {place} in {seconds:.1f} s: {held}."
         yield from map(bullet, _work_done(result, out))
     yield from describe_overview(overview)
+    yield from describe_training(out)
 
 
 def _open_old(arguments: argparse.Namespace, out: Store) -> Store:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from robobake.jobs.passes import Result
 from robobake.jobs.terminal.printing import plural, size
 from robobake.jobs.terminal.report import bullet, describe_findings, describe_problems
+from robobake.jobs.terminal.training import describe_training
 from robobake.schemas.manifest import FORMAT_VERSION, Manifest
 from robobake.storage import Store, is_local
 from robobake.transforms.output.companions import CARD, has_edited_card
@@ -29,6 +30,8 @@ def describe_result(result: Result, out: str, store: Store, seconds: float, is_r
     if manifest.skipped_episodes:
         yield "\nSkipped, and listed in the manifest:"
         yield from describe_problems(manifest.skipped_episodes)
+    if manifest.format_version > 1:
+        yield from describe_training(store)
 
 
 def _headline(result: Result, manifest: Manifest, place: str, seconds: float) -> str:

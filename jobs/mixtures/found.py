@@ -95,7 +95,7 @@ def _check_count(count: int, listing: Listing) -> None:
 def _read(dataset: _Wanted, options: Options, home: Home) -> Found | Problem:
     path = dataset.listing.path
     try:
-        store = dataset.store or open_store(home.resolve(path.value), home.storage_options)
+        store = dataset.store or open_store(home.resolve(path.value), home.storage_options, as_dataset=True)
         return Found(dataset.name, dataset.listing, options, store, Metadata(store).info())
     except EnvironmentalError as error:
         raise error.at(path.place) from None

@@ -5,11 +5,10 @@ import os
 import posixpath
 import re
 
-import fsspec
 from msgspec import Struct, structs
 
 from robobake.recipes.document import MAX_BYTES
-from robobake.schemas.errors import EnvironmentalError, RobobakeError
+from robobake.schemas.errors import RobobakeError
 from robobake.storage import Location, RemoteStore, StorageOptions, Store, is_local, open_store
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -49,8 +48,8 @@ class Home(Struct, frozen=True):
         first_wild = next(position for position, step in enumerate(steps) if _WILDCARD.search(step))
         start = "".join(f"{step}/" for step in steps[:first_wild])
         rest = "/".join(steps[first_wild:])
-        root = open_store(self.resolve(start), self.storage_options)
-        paths = _remote_folders(root, rest) if isinstance(root, RemoteStore) else _local_folders(root, rest)
+        root = open_store(self.resolve(start), self.storage_options, as_dataset=True)
+        paths = root.match_folders(rest) if isinstance(root, RemoteStore) else _local_folders(root, rest)
         return {path: structs.replace(root, url=posixpath.join(root.url, path)) for path in sorted(paths)}
 
 
@@ -80,16 +79,3 @@ def _split(file: Location) -> tuple[str, str]:
 def _local_folders(root: Store, pattern: str) -> list[str]:
     folders = glob.glob(f"{pattern}/", root_dir=root.url, recursive=True)
     return [folder.rstrip("/") for folder in folders]
-
-
-def _remote_folders(root: RemoteStore, pattern: str) -> list[str]:
-    try:
-        filesystem, root_path = fsspec.url_to_fs(root.url, **root.arguments)
-        filesystem.invalidate_cache()
-        found = filesystem.glob(f"{root_path}/{pattern}", detail=True)
-    except Exception as error:  # each backend has errors of its own
-        reason = root.redact(f"{type(error).__name__}: {error}")
-        way_out = "Check the address and the credentials, then run the same command again."
-        raise EnvironmentalError(f"Cannot list {root} ({reason}). {way_out}") from None
-    paths = [path[len(root_path) :].strip("/") for path, entry in found.items() if entry["type"] == "directory"]
-    return [path for path in paths if path]

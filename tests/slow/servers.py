@@ -10,6 +10,7 @@ from pathlib import Path
 
 import fsspec
 
+from robobake.storage import open_store
 from tests.slow.mocks.hub import Hub
 from tests.slow.mocks.proxies import SECRET, GcsProxy, S3Proxy
 from tests.slow.mocks.server import DROP, free_port
@@ -25,7 +26,6 @@ OFFLINE = {
     "NO_GCE_CHECK": "true",
     "FETCH_RAW_TOKEN_EXPIRY": "false",  # or gcsfs would ask Google about a token
     "HF_HUB_DISABLE_TELEMETRY": "1",
-    "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
 }
 # Put before a command, runs it in a network namespace that has nothing else.
 ONLY_LOOPBACK = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
@@ -54,11 +54,16 @@ class Bucket:
     """One bucket, with the options through which robobake reaches it by way of the proxy."""
 
     def __init__(self, protocol, proxy, direct, credentials):
+        self.protocol = protocol
         self.proxy = proxy
         self.url = f"{protocol}://bucket"
         self.storage_options = {"endpoint_url": proxy.url, **credentials}
         self.options = [f"--storage-option={protocol}.{key}={value}" for key, value in self.storage_options.items()]
         self.fs = fsspec.filesystem(protocol, endpoint_url=direct, use_listings_cache=False, **credentials)
+
+    def open(self, name, **changed_options):
+        """A folder in the bucket, as robobake's store."""
+        return open_store(f"{self.url}/{name}", {self.protocol: self.storage_options | changed_options})
 
     def upload(self, folder, name):
         for path in Path(folder).rglob("*"):

@@ -42,7 +42,8 @@ def open_source(
 ) -> Source:
     """Read a dataset's metadata and list its files. No frame is read."""
     refuse_bare_hub_id(location)
-    return read_source(open_store(location, storage_options), settings or Settings(), storage_options)
+    store = open_store(location, storage_options, as_dataset=True)
+    return read_source(store, settings or Settings(), storage_options)
 
 
 class SourceAddress(Struct, frozen=True):

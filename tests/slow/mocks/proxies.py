@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from urllib.parse import urlsplit
 
-from tests.slow.mocks.server import Server
+from tests.slow.mocks.server import Request, Server
 
 SECRET = "s3cr3t-dummy-value"
 
@@ -170,6 +170,8 @@ class GcsProxy(Proxy):
             return 499, {}, b""
         if kind in ("part", "commit"):
             return self._take_chunk(request)
+        if kind == "put" and not request.body:
+            return self.forward(_as_multipart(request))
         status, headers, body = self.forward(request)
         if status == 206 and not body:
             return 416, {}, b"Request range not satisfiable"
@@ -181,6 +183,14 @@ class GcsProxy(Proxy):
         if chunk not in self._answers_to_chunks:
             self._answers_to_chunks[chunk] = self.forward(request)
         return self._answers_to_chunks[chunk]
+
+
+def _as_multipart(request):
+    """The emulator takes an empty file only in this form."""
+    metadata = json.dumps({"name": request.query["name"]})
+    body = f"--b\nContent-Type: application/json\n\n{metadata}\n--b\nContent-Type: text/plain\n\n\n--b--".encode()
+    headers = {"Content-Type": 'multipart/related; boundary="b"'}
+    return Request("POST", f"{urlsplit(request.target).path}?uploadType=multipart", headers, body)
 
 
 def gcs_error(status, message):

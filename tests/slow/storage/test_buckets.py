@@ -1,12 +1,10 @@
 """S3 and GCS, as servers on loopback."""
 
 import time
-import uuid
 
 import pytest
 
 from robobake.loaders import ShardDataset
-from robobake.storage import open_store
 from tests.edits import flip_bit
 from tests.slow import halting
 from tests.slow.halting import halted, kill_at
@@ -16,18 +14,6 @@ from tests.support import DATASETS, RECIPE, attempt, build, episodes_in, files, 
 
 NAME = "annotated_video"
 SECOND = 10**9
-
-
-@pytest.fixture(params=["s3", "gcs"])
-def bucket(request):
-    bucket = request.getfixturevalue(request.param)
-    bucket.proxy.reset()
-    return bucket
-
-
-@pytest.fixture
-def name():
-    return uuid.uuid4().hex
 
 
 def tars(found):
@@ -91,7 +77,7 @@ def test_a_chained_url_loads(s3, name, clean, tmp_path):
 
 
 def test_a_move_replaces_its_target_and_can_be_repeated(bucket, name):
-    store = open_bucket(bucket, name)
+    store = bucket.open(name)
     for path, data in {"from/a": b"first", "from/b": b"second", "to/b": b"old"}.items():
         bucket.fs.pipe_file(f"bucket/{name}/{path}", data)
     for _ in range(2):
@@ -100,7 +86,7 @@ def test_a_move_replaces_its_target_and_can_be_repeated(bucket, name):
 
 
 def test_a_files_times_say_when_it_got_its_name(bucket, name):
-    store = open_bucket(bucket, name)
+    store = bucket.open(name)
     began = time.time_ns()
     for path in ("first", "second"):
         store.create(path, lambda write: write(b"data"), scratch="")
@@ -112,11 +98,6 @@ def test_a_files_times_say_when_it_got_its_name(bucket, name):
         first = getattr(listed["first"], attribute)
         moved = getattr(listed["moved"], attribute)
         assert began - SECOND <= first < moved <= time.time_ns()
-
-
-def open_bucket(bucket, name):
-    protocol = bucket.url.partition(":")[0]
-    return open_store(f"{bucket.url}/{name}", {protocol: bucket.storage_options})
 
 
 def test_an_update_in_a_bucket_gives_the_same_files_as_on_a_disk(bucket, name, tmp_path, out):
@@ -134,9 +115,9 @@ def test_an_update_in_a_bucket_gives_the_same_files_as_on_a_disk(bucket, name, t
         assert bucket.files(name) == files(out)
         return ran.out
 
-    old_shards = open_bucket(bucket, name).list("train")
+    old_shards = bucket.open(name).list("train")
     assert "0 pictures reused, 160 encoded" in update(episodes=6)
-    assert old_shards.items() < open_bucket(bucket, name).list("train").items()
+    assert old_shards.items() < bucket.open(name).list("train").items()
     assert ", 0 encoded" in update(episodes=3)
     assert episodes_in(out, "train") == {0, 1, 2}
 
@@ -157,16 +138,16 @@ def test_the_same_command_mends_a_build_in_a_bucket(bucket, name, tmp_path):
     assert flipped in verified.out + verified.err
     assert lost in verified.out + verified.err
 
-    before = open_bucket(bucket, name).list("train")
+    before = bucket.open(name).list("train")
     build(source, url, *options)
     assert bucket.files(name) == whole
-    after = open_bucket(bucket, name).list("train")
+    after = bucket.open(name).list("train")
     assert {path for path in after if after[path] != before.get(path)} == {flipped, lost}
 
     bucket.fs.rm_file(f"bucket/{name}/manifest.json")
     build(source, url, *options)
     assert bucket.files(name) == whole
-    assert open_bucket(bucket, name).list("train") == after
+    assert bucket.open(name).list("train") == after
 
 
 @pytest.fixture(scope="module")

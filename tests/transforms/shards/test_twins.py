@@ -38,7 +38,6 @@ def new_place(request, tmp_path, monkeypatch):
         raise OSError(errno.ENOLCK, "No locks available")
 
     monkeypatch.setattr("fcntl.flock", without_locks)
-    monkeypatch.setattr("robobake.storage.remote._BACKOFF_SECONDS", 0)
     root = f"memory://{uuid.uuid4().hex}" if request.param == "memory" else tmp_path
     numbers = itertools.count()
     yield lambda: f"{root}/out-{next(numbers)}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.measure import Bench
 
-_SUITES = ("compare", "breadth", "scale", "mixture", "storage", "cores")
+_SUITES = ("compare", "changes", "loaders", "breadth", "scale", "mixture", "storage", "cores")
 _CACHE = Path(__file__).parent.parent / ".cache" / "benchmarks"
 
 
@@ -16,13 +16,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./run.sh bench", description="Time robobake beside its peers.")
     parser.add_argument("dataset", nargs="?", type=Path, help="an annotated v3.0 dataset (default: a generated one)")
     parser.add_argument("--suite", choices=_SUITES, default="compare")
+    parser.add_argument("--repeat", type=int, default=1, help="make the dataset this many times as long")
     parser.add_argument("--runs", type=int, default=3, help="of each contender (default: 3)")
     parser.add_argument("--robobake", default="robobake", help="the command to time")
     arguments = parser.parse_args()
 
     _CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=_CACHE) as scratch:
-        bench = Bench(arguments.robobake, _CACHE, Path(scratch), arguments.runs)
+        bench = Bench(arguments.robobake, _CACHE, Path(scratch), arguments.runs, arguments.repeat)
         suite = importlib.import_module(f"benchmarks.{arguments.suite}")
         suite.run(bench, arguments.dataset)
 

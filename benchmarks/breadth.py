@@ -1,97 +1,87 @@
-"""Every command on inputs of other shapes, beside LeRobot's own route."""
+"""Builds of inputs of other shapes, beside LeRobot's own route and the codecs alone."""
 
-from collections.abc import Iterator
+import math
 from functools import partial
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from benchmarks.conversions import as_v21
+from benchmarks.conversions import as_v21, repeated
 from benchmarks.datasets import USUAL, Shape, cached
-from benchmarks.measure import RECIPE, Bench, timed
+from benchmarks.measure import Bench
 from benchmarks.tables import print_table
-
-_SHAPES = {
-    "H.264, a keyframe every 250 frames": Shape(episodes=8, frames=400, codec="libx264", keyframe_gap=250),
-    "96 × 96": Shape(episodes=40, frames=400, size=(96, 96)),
-    "1280 × 720": Shape(episodes=4, frames=300, size=(1280, 720)),
-    "one camera": Shape(episodes=8, frames=400, cameras=1),
-    "four cameras": Shape(episodes=4, frames=400, cameras=4),
-    "3,000 episodes of 12 frames": Shape(episodes=3000, frames=12, size=(160, 120)),
-    "one episode of 10,000 frames": Shape(episodes=1, frames=10_000, size=(320, 240)),
-    "PNG inside the parquet": Shape(episodes=8, frames=400, size=(320, 240), codec="png"),
-}
-_OPTIONS_TO_TIME: list[list[object]] = [
-    [],
-    ["--stride", 10],
-    ["--keep", "targets"],
-    ["--episodes", "0:2"],
-    ["--cameras", "front", "--recipe", "subtask"],
-    ["--subsampling", 444],
-    ["--window", "front=-2:1"],
-]
-_CAMERAS_IN_RECIPE = 2
-_PEER_SECONDS = 8
+from robobake.jobs.runners.pool import available_cores
 
 
 class _Case(Struct, frozen=True):
     """A row of the first table: robobake's input and options, and the peer's for the same work."""
 
     name: str
-    dataset: Path
+    shape: Shape
+    repeats: int  # so that a build takes about a minute on two cores
     options: tuple[object, ...] = ()
     peer_options: tuple[object, ...] = ()
-    peer_dataset: Path | None = None  # where the peer cannot read `dataset`
+    is_v21: bool = False  # the peers read its v3.0 form
+
+    @property
+    def has_codecs_peer(self) -> bool:
+        """That peer turns video into JPEG."""
+        return self.shape.codec != "png" and "png" not in self.options
+
+
+_PNG = ("--image-format", "png")
+_CASES = [
+    _Case("H.264, a keyframe every 250 frames", structs.replace(USUAL, codec="libx264", keyframe_gap=250), 12),
+    _Case("96 × 96", Shape(episodes=40, frames=400, size=(96, 96)), 22),
+    _Case("1280 × 720", Shape(episodes=4, frames=300, size=(1280, 720)), 6),
+    _Case("one camera", structs.replace(USUAL, cameras=1), 14, options=("--recipe", "subtask_mem")),
+    _Case("four cameras", Shape(episodes=4, frames=400, cameras=4), 7),
+    _Case("episodes of 12 frames", Shape(episodes=3000, frames=12, size=(160, 120)), 6),
+    _Case("episodes of 10,000 frames", Shape(episodes=1, frames=10_000, size=(320, 240)), 8),
+    _Case("PNG inside the parquet", structs.replace(USUAL, size=(320, 240), codec="png"), 8),
+    _Case("v2.1", USUAL, 7, is_v21=True),
+    _Case("`--image-format png`", USUAL, 3, options=_PNG, peer_options=_PNG),
+    _Case("`--window action=0:50`", USUAL, 7, options=("--window", "action=0:50"), peer_options=("--chunk", 50)),
+]
+_OPTIONS_TO_TIME: list[list[object]] = [
+    [],
+    ["--stride", 10],
+    ["--keep", "targets"],
+    ["--episodes", "0:2"],
+    ["--where", "frame_index<100"],
+    ["--max-repeats", 10],
+    ["--cameras", "front", "--recipe", "subtask"],
+    ["--subsampling", 444],
+    ["--window", "front=-2:1"],
+]
+_PEER_SECONDS = 12
 
 
 def run(bench: Bench, dataset: Path | None) -> None:
     """Print a table of generated inputs, then one of build options on `dataset`."""
-    head = ["Input", "Samples/s", "`export`", "Ratio", "`check`", "`preview`", "`verify`"]
-    print_table(head, _input_rows(bench))
+    head = ["Input", "Seconds", "Samples/s", "Against `export`", "Against `codecs`"]
+    print_table(head, (_measure(bench, case) for case in _CASES))
     print_table(["Options", "Seconds"], _option_rows(bench, dataset or cached(bench.cache, USUAL)))
 
 
-def _input_rows(bench: Bench) -> Iterator[list[str]]:
-    for case in _cases(bench):
-        yield _measure(bench, case)
-
-
-def _cases(bench: Bench) -> list[_Case]:
-    usual = cached(bench.cache, USUAL)
-    cases = []
-    for name, shape in _SHAPES.items():
-        options = ("--recipe", "subtask_mem") if shape.cameras < _CAMERAS_IN_RECIPE else ()
-        cases.append(_Case(name, cached(bench.cache, shape), options))
-    older_layout = as_v21(usual, bench.cache / "v2.1", USUAL)
-    return [
-        *cases,
-        _Case("v2.1 (`export` on its v3.0 form)", older_layout, peer_dataset=usual),
-        _Case(
-            "`--image-format png`",
-            usual,
-            options=("--image-format", "png", "--episodes", "0:3"),
-            peer_options=("--image-format", "png"),
-        ),
-        _Case("`--window action=0:50`", usual, options=("--window", "action=0:50"), peer_options=("--chunk", 50)),
-    ]
-
-
 def _measure(bench: Bench, case: _Case) -> list[str]:
-    arguments = (case.dataset, "--recipe", RECIPE, *case.options)
-    peer_arguments = (case.peer_dataset or case.dataset, "--seconds", _PEER_SECONDS, *case.peer_options)
-    timings = bench.medians(
-        {
-            "build": partial(bench.build, case.dataset, "build", *case.options),
-            "export": partial(bench.peer, "export", *peer_arguments),
-            "check": partial(timed, bench.robobake, "check", *arguments),
-            "preview": partial(timed, bench.robobake, "preview", *arguments, "--output", bench.scratch / "page.html"),
-            "verify": partial(timed, bench.robobake, "verify", bench.scratch / "build"),
-        }
-    )
-    build_rate = timings["build"].rate
-    export_rate = timings["export"].rate
-    durations = [f"{timings[command].seconds:.1f} s" for command in ("check", "preview", "verify")]
-    return [case.name, f"{build_rate:,.0f}", f"{export_rate:,.0f}", f"{build_rate / export_rate:.1f}", *durations]
+    base = cached(bench.cache, case.shape)
+    dataset = repeated(base, bench.emptied("long"), case.repeats)
+    if case.is_v21:
+        dataset = as_v21(dataset, bench.emptied("v2.1"), case.shape)
+    # A peer's start is not timed, so a short dataset gives its rate. It needs an episode for each core.
+    short = repeated(base, bench.emptied("short"), math.ceil(available_cores() / case.shape.episodes))
+    contenders = {
+        "build": partial(bench.build, dataset, "build", *case.options),
+        "export": partial(bench.peer, "export", short, "--seconds", _PEER_SECONDS, *case.peer_options),
+    }
+    if case.has_codecs_peer:
+        contenders["codecs"] = partial(bench.peer, "codecs", short)
+    timings = bench.medians(contenders)
+    build = timings["build"]
+    against_export = f"{build.rate / timings['export'].rate:.2f} ×"
+    against_codecs = f"{build.rate / timings['codecs'].rate:.0%}" if case.has_codecs_peer else ""
+    return [case.name, f"{build.seconds:.0f}", f"{build.rate:,.0f}", against_export, against_codecs]
 
 
 def _option_rows(bench: Bench, dataset: Path) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -15,6 +16,9 @@ from typing import IO
 
 import psutil
 from msgspec import Struct
+
+from benchmarks.conversions import repeated
+from benchmarks.datasets import Shape, cached
 
 RECIPE = "subtask_mem_vqa_speech"
 _SECONDS_BETWEEN_MEMORY_READINGS = 0.2
@@ -81,11 +85,26 @@ class Bench(Struct, frozen=True):
     cache: Path  # keeps generated datasets
     scratch: Path
     runs: int
+    repeats: int
+
+    def base(self, dataset: Path | None) -> Path:
+        """The dataset that was given, or else a generated one."""
+        return dataset or cached(self.cache, Shape())
+
+    def lengthened(self, dataset: Path | None) -> Path:
+        """The same, as many times over as was asked for."""
+        base = self.base(dataset)
+        return base if self.repeats == 1 else repeated(base, self.scratch / "long", self.repeats)
+
+    def emptied(self, name: str) -> Path:
+        """A scratch folder that does not exist. The disk is idle afterwards."""
+        shutil.rmtree(self.scratch / name, ignore_errors=True)
+        os.sync()
+        return self.scratch / name
 
     def build(self, dataset: object, name: str, *options: object) -> Timing:
         """Build into the scratch folder `name`, from nothing."""
-        out = self.scratch / name
-        shutil.rmtree(out, ignore_errors=True)
+        out = self.emptied(name)
         timing = timed(self.robobake, "build", dataset, out, "--recipe", RECIPE, *options)
         manifest = json.loads((out / "manifest.json").read_text())
         builds = [

@@ -11,12 +11,13 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # read when LeRobot is imported
 
 import av
+import simplejpeg
 import torch
 import webdataset
 from lerobot.datasets import LeRobotDataset, StreamingLeRobotDataset, TrainingRecipe
@@ -29,6 +30,7 @@ from benchmarks.measure import RECIPE
 from robobake.jobs.runners.pool import available_cores
 from robobake.loaders import ShardDataset
 from robobake.recipes import load_recipe
+from robobake.transforms.pictures.colour import view_of_plane
 
 Item = dict[str, Any]
 Counts = Generator[int, None, None]  # samples, as they are finished
@@ -101,6 +103,17 @@ class Peers:
 
         return self._each_episode(decode)
 
+    def codecs(self) -> Counts:
+        """Decoding, and encoding each frame's planes as JPEG. Nothing is kept, and no colour is corrected."""
+
+        def transcode(episode: int) -> int:
+            for camera in self.meta.video_keys:
+                for frame in self._frames(episode, camera):
+                    simplejpeg.encode_jpeg_yuv_planes(*map(view_of_plane, frame.planes), quality=_JPEG_QUALITY)
+            return int(self.meta.episodes[episode]["length"])
+
+        return self._each_episode(transcode)
+
     def feed(self) -> Counts:
         """Shuffled training batches from `LeRobotDataset`."""
         return (len(texts) for texts, _ in _loader(self.dataset, self._batch, shuffle=True))
@@ -169,10 +182,11 @@ def _loader(dataset: Any, collate: Any, **options: Any) -> DataLoader[Any]:
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=["export", "script", "floor", "feed", "stream", "loader"])
-    parser.add_argument("folder", help="a dataset; for `loader`, a build")
+    parser.add_argument("peer", choices=["export", "script", "floor", "codecs", "feed", "stream", "loader"])
+    parser.add_argument("folder", help="a dataset; for `loader`, a build, which needs --seconds")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
     parser.add_argument("--image-format", default="jpg")
+    parser.add_argument("--no-decode", action="store_true", help="for `loader`: hand over the JPEG bytes")
     parser.add_argument("--chunk", type=int, default=0, help="the steps of an action window")
     return parser.parse_args()
 
@@ -180,8 +194,9 @@ def _parse_arguments() -> argparse.Namespace:
 def _prepare(arguments: argparse.Namespace) -> Callable[[], Counts]:
     """Open the dataset or the build, and return the work to time."""
     if arguments.peer == "loader":
-        shards = ShardDataset(arguments.folder, format="lerobot", batch_size=_BATCH)
-        return lambda: (len(batch["task"]) for batch in _loader(shards, shards.collate))
+        shards = ShardDataset(arguments.folder, format="lerobot", batch_size=_BATCH, decode=not arguments.no_decode)
+        loader = _loader(shards, shards.collate)
+        return lambda: (len(batch["task"]) for epoch in count() for batch in loader)
     peers = Peers(arguments.folder, arguments.image_format, arguments.chunk)
     work: Callable[[], Counts] = getattr(peers, arguments.peer)
     return work
@@ -195,8 +210,8 @@ def main() -> None:
     started = time.perf_counter()
     counts = work()
     samples = 0
-    for count in counts:
-        samples += count
+    for finished in counts:
+        samples += finished
         elapsed = time.perf_counter() - started
         if elapsed > arguments.seconds:
             break

@@ -1,6 +1,8 @@
 """Results as Markdown tables, ready for the docs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+from benchmarks.measure import Timing
 
 
 def print_table(head: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -10,6 +12,14 @@ def print_table(head: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     for row in rows:
         _print_row(row)
     print()
+
+
+def print_rates(timings: Mapping[str, Timing], ratios: Iterable[tuple[str, str]]) -> None:
+    """Each contender's rate, and then for each pair the first one's rate over the second's."""
+    rates = [[name, f"{timing.rate:,.0f}", megabytes(timing.peak)] for name, timing in timings.items()]
+    print_table(["Work", "Samples/s", "Peak memory"], rates)
+    quotients = [[f"{name} / {other}", f"{timings[name].rate / timings[other].rate:.2f}"] for name, other in ratios]
+    print_table(["Ratio", "Median"], quotients)
 
 
 def _print_row(cells: Iterable[object]) -> None:

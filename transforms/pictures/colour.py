@@ -24,10 +24,10 @@ def convert_frame(frame: av.VideoFrame, pictures: Pictures) -> list[NDArray[np.u
     converted = graph.apply(frame)
     if len(converted.planes) == 1:
         return [converted.to_ndarray()]
-    return [_view_of(plane) for plane in converted.planes]
+    return [view_of_plane(plane) for plane in converted.planes]
 
 
-def _view_of(plane: Any) -> NDArray[np.uint8]:
+def view_of_plane(plane: Any) -> NDArray[np.uint8]:
     """A plane's pixels, not copied, without the padding at the end of each line."""
     return np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))
 

@@ -26,6 +26,12 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 class LocalStore(Store, frozen=True):
     """A folder whose `url` is an absolute path."""
 
+    is_scratch: bool = False
+
+    def for_scratch(self) -> "LocalStore":
+        """Its files stay in memory for as long as the system has room, and are never waited for."""
+        return LocalStore(self.url, is_scratch=True)
+
     def list(self, folder: str = "") -> dict[str, File]:
         """Links are followed, because a dataset in the Hub's cache consists of them."""
         files = {}
@@ -83,7 +89,7 @@ class LocalStore(Store, frozen=True):
             os.makedirs(os.path.dirname(temporary), exist_ok=True)
             os.makedirs(os.path.dirname(final), exist_ok=True)
             try:
-                result = _write_to_disk(temporary, fill)
+                result = _write_to_cache(temporary, fill) if self.is_scratch else _write_to_disk(temporary, fill)
                 os.replace(temporary, final)
             except BaseException:
                 with contextlib.suppress(OSError):
@@ -140,7 +146,8 @@ class LocalStore(Store, frozen=True):
                 bytes_read = os.preadv(files[path].fileno(), [buffer], start)
                 if bytes_read < len(buffer):
                     raise FileNotFoundError(errno.ENOENT, "the file is cut short", path)
-                _advise(files[path], "POSIX_FADV_DONTNEED", start, len(buffer))
+                if not self.is_scratch:  # this advice would send it to the disk first
+                    _advise(files[path], "POSIX_FADV_DONTNEED", start, len(buffer))
 
     def _remove_empty_parents(self, path: str) -> None:
         parent = os.path.dirname(path)
@@ -163,6 +170,11 @@ class LocalStore(Store, frozen=True):
             else:
                 message = f"Cannot use {self.show(path)}: {error.strerror}."
             raise EnvironmentalError(message) from None
+
+
+def _write_to_cache(absolute_path: str, fill: Callable[[Write], T]) -> T:
+    with open(absolute_path, "wb") as file:
+        return fill(file.write)
 
 
 def _write_to_disk(absolute_path: str, fill: Callable[[Write], T]) -> T:

@@ -33,6 +33,10 @@ class Store(Struct, frozen=True):
         """A folder inside this one, as a store of its own."""
         return structs.replace(self, url=f"{self.url}/{folder}")
 
+    def for_scratch(self) -> "Store":
+        """The same folder, for files that are soon read and deleted. A power cut may damage what is written there."""
+        return self
+
     def redact(self, text: str) -> str:
         """The text without this store's credentials."""
         return text

@@ -6,6 +6,7 @@ the shard is assembled. Each of the others holds the task's samples for one stre
 
     the number of samples, as a little-endian int64;  a record for each;  then for each the bytes of its members
 
+The last block is the checksum of all that is before it.
 Tar headers are left for later, since they would triple a text sample.
 """
 
@@ -16,11 +17,14 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from robobake.schemas.hashing import Checksum
+from robobake.schemas.manifest import ListedFile
 from robobake.schemas.sample import Member
 from robobake.schemas.table import Records
-from robobake.storage import Store, Write
+from robobake.storage import LocalStore, Store, Write
 from robobake.transforms.output.blocks import Block, dump_directory, place_blocks, read_directory
 from robobake.transforms.output.folder import Folder
+from robobake.transforms.output.integrity import has_checksum
 from robobake.transforms.source.rows.columns import Integers
 
 Bodies = tuple[Any, ...]  # the bytes of each of a sample's members
@@ -36,6 +40,8 @@ NOT_BORROWED = 0  # in the place of a lender's number
 
 _PICTURES_BLOCK = -1
 _BORROWED_BLOCK = -2
+_CHECKSUM_BLOCK = -3
+_CHECKSUM_BYTES = 16
 _COUNT_BYTES = 8
 _WRITE_BYTES = 2 << 20
 
@@ -102,36 +108,47 @@ def write_encoded(
     is_held = pictures["file"] == NOT_BORROWED
     held = pictures[is_held]
     borrowed = _list_borrowed(pictures, block_of)[~is_held]
-    pictures_block, borrowed_block, *blocks = place_blocks(
-        [_PICTURES_BLOCK, _BORROWED_BLOCK, *numbers.tolist()], [held.nbytes, borrowed.nbytes, *block_sizes.tolist()]
+    directory = place_blocks(
+        [_PICTURES_BLOCK, _BORROWED_BLOCK, *numbers.tolist(), _CHECKSUM_BLOCK],
+        [held.nbytes, borrowed.nbytes, *block_sizes.tolist(), _CHECKSUM_BYTES],
     )
+    _, borrowed_block, *blocks, _ = directory
     if held.size:
         ends = borrowed_block.end + np.cumsum(staged_sizes).reshape(staged_sizes.shape)
         ends += np.repeat(np.cumsum(head_sizes), counts)[:, None]
         held["offset"] = ends[:, picture_columns(members)][is_held] - held["size"]
 
     def fill(write: Write) -> None:
-        pending = [dump_directory([pictures_block, borrowed_block, *blocks]), held.tobytes(), borrowed.tobytes()]
+        checksum = Checksum()
+        pending = [dump_directory(directory), held.tobytes(), borrowed.tobytes()]
         written = 0
         for block, (first, stop) in zip(blocks, pairwise([*firsts.tolist(), len(records)])):
             pending += [(stop - first).to_bytes(_COUNT_BYTES, "little"), records[first:stop].tobytes()]
             pending += chain.from_iterable(bodies[first:stop])
             if block.end - written >= _WRITE_BYTES or stop == len(records):
-                write(b"".join(pending))
+                data = b"".join(pending)
+                checksum.update(data)
+                write(data)
                 pending = []
                 written = block.end
+        write(checksum.digest())
 
-    folder.create(path, fill)
+    folder.create_scratch(path, fill)
     return EncodedFile(path, blocks, borrowed)
 
 
 def read_encoded_file(store: Store, path: str) -> EncodedFile | None:
-    """None if there is no such whole file."""
+    """None if there is no such file, or if it is damaged, as a power cut may leave it."""
     directory = read_directory(store, path)
     if not directory:
         return None
-    _, borrowed_block, *blocks = directory
-    return EncodedFile(path, blocks, _read_list(store, path, borrowed_block, BORROWED_PICTURE))
+    _, borrowed_block, *blocks, last = directory
+    try:
+        if isinstance(store, LocalStore) and not _has_its_checksum(store, path, last):  # an upload is always whole
+            return None
+        return EncodedFile(path, blocks, _read_list(store, path, borrowed_block, BORROWED_PICTURE))
+    except FileNotFoundError:  # a twin has finished the part meanwhile
+        return None
 
 
 def read_held_pictures(store: Store, path: str) -> Records:
@@ -167,6 +184,10 @@ def load_samples(store: Store, members: Sequence[Member], wanted: dict[str, list
     heads_before = np.repeat(np.arange(1, len(heads) + 1), counts)
     pieces = np.arange(staged_sizes.size).reshape(staged_sizes.shape) + heads_before[:, None]
     return LoadedSamples(records, buffer, np.append(0, np.cumsum(sizes)), pieces)
+
+
+def _has_its_checksum(store: Store, path: str, last: Block) -> bool:
+    return has_checksum(store, ListedFile(path, last.start, store.read(path, last.start, last.end).hex()))
 
 
 def _staged_sizes(members: Sequence[Member], records: Records) -> Integers:

@@ -79,7 +79,13 @@ class Folder(Struct, frozen=True):
 
     def create(self, path: str, fill: Callable[[Write], T]) -> T:
         """Write a file, which gets its name only when it is whole."""
+        if path.startswith(f"{RUNS}/"):  # a power cut ends the run
+            return self.create_scratch(path, fill)
         return self.store.create(path, fill, self.in_run("partial"))
+
+    def create_scratch(self, path: str, fill: Callable[[Write], T]) -> T:
+        """The same without waiting for the disk, for a file that a later run believes only as far as checksums hold."""
+        return self.store.for_scratch().create(path, fill, self.in_run("partial"))
 
     def write(self, path: str, data: bytes) -> ListedFile:
         """The same, for bytes that are at hand."""

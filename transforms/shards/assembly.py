@@ -137,7 +137,7 @@ def _tar_chunks(
     for span in _spans(segments, _SPAN_BYTES_ON_A_DISK if job.is_local else _SPAN_BYTES_IN_A_STORE):
         by_file = {segment.path: [block for block in segment.blocks if block.number in span] for segment in segments}
         wanted = {path: blocks for path, blocks in by_file.items() if blocks}
-        loaded = borrowed.complete(load_samples(job.folder.store, job.members, wanted))
+        loaded = borrowed.complete(load_samples(job.folder.store.for_scratch(), job.members, wanted))
         all_bodies = tar.pieces_of(loaded.buffer, loaded.edges)
         order = np.argsort(loaded.records["position"])
         records = loaded.records.take(order)

@@ -88,7 +88,7 @@ def _copy(job: Job, lender: Lender, pictures: Records, path: str) -> None:
         for start, size in zip(read.starts.tolist(), pictures["size"].tolist()):
             write(buffer[start : start + size])
 
-    job.folder.create(path, fill)
+    job.folder.create_scratch(path, fill)
 
 
 def _segments(loan: Loan, pictures: Records, path: str) -> Iterator[ShardSegment]:

@@ -1,6 +1,9 @@
 """How the work is divided does not show in the shards."""
 
+import pytest
+
 from tests.support import DATASETS, build, files, shards
+from tests.watching import Killed, before_each_change
 
 END_OF_TAR = 1024
 
@@ -9,6 +12,20 @@ def test_any_number_of_workers_gives_the_same_bytes(clean):
     default = files(clean("annotated_video"))
     assert files(clean("annotated_video", "--workers", "1")) == default
     assert files(clean("annotated_video", "--workers", "3")) == default
+
+
+@pytest.mark.usefixtures("inline")
+def test_staged_samples_that_a_power_cut_has_damaged_are_made_again(clean, out):
+    def cut_the_power(path):
+        if path.endswith(".tar"):
+            raise Killed
+
+    with pytest.raises(Killed), before_each_change(cut_the_power):
+        build(DATASETS / "declared_types", out)
+    staged = min(out.rglob("encoded-*"))
+    data = staged.read_bytes()
+    staged.write_bytes(data[:-9000] + bytes(4096) + data[-9000 + 4096 :])
+    assert files(build(DATASETS / "declared_types", out)) == files(clean("declared_types"))
 
 
 def test_a_shard_larger_than_memory_allows_is_assembled_in_parts(tmp_path):

@@ -36,7 +36,7 @@ class MismatchError(Exception):
 class _CheckedTable(Struct, frozen=True):
     """What it takes to read one page of a table again."""
 
-    dtype: np.dtype[np.void]
+    pictures: int  # in each sample
     page_hashes: bytes  # eight for each page, which is far smaller than a list of numbers
 
 
@@ -45,8 +45,11 @@ class Extents:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._tables: dict[Shard, _CheckedTable] = {}
-        self._pages: OrderedDict[tuple[Shard, int], Records] = OrderedDict()
+        self._tables: dict[str, _CheckedTable] = {}  # by `_identity`
+        self._pages: OrderedDict[tuple[str, int], Records] = OrderedDict()
+
+    def __reduce__(self) -> tuple[type["Extents"], tuple[Store]]:
+        return Extents, (self._store,)  # what it has read does not travel with it
 
     def of(self, shard: Shard, first: int, stop: int) -> Records:
         """Those of some consecutive samples. Without a table, the checksums are 0."""
@@ -58,35 +61,37 @@ class Extents:
 
     def knows(self, shard: Shard) -> bool:
         """Whether its whole table has been read, so that no more than a page will be."""
-        return shard in self._tables or (shard, 0) in self._pages
+        return _identity(shard) in self._tables or (_identity(shard), 0) in self._pages
 
     def _page(self, shard: Shard, number: int) -> Records:
-        page = self._pages.get((shard, number))
+        page = self._pages.get((_identity(shard), number))
         if page is not None:
             return page
-        if shard in self._tables:
+        if _identity(shard) in self._tables:
             return self._keep(shard, number, self._read_page(shard, number))
         table = read_table(self._store, shard) if shard.table_checksum else _table_from_index(self._store, shard)
         pages = [table[first : first + _PAGE_SAMPLES] for first in range(0, len(table), _PAGE_SAMPLES)]
         kept = [self._keep(shard, position, records) for position, records in enumerate(pages)]
         if shard.table_checksum:
-            self._tables[shard] = _CheckedTable(table.dtype, b"".join(_page_hash(page.tobytes()) for page in pages))
+            hashes = b"".join(_page_hash(records.tobytes()) for records in pages)
+            self._tables[_identity(shard)] = _CheckedTable(table["pictures"].shape[1], hashes)
         return kept[number]
 
     def _read_page(self, shard: Shard, number: int) -> Records:
-        checked = self._tables[shard]
-        page_bytes = _PAGE_SAMPLES * checked.dtype.itemsize
-        header_bytes = shard.table_size - shard.samples * checked.dtype.itemsize
+        checked = self._tables[_identity(shard)]
+        dtype = table_dtype(checked.pictures)
+        page_bytes = _PAGE_SAMPLES * dtype.itemsize
+        header_bytes = shard.table_size - shard.samples * dtype.itemsize
         start = header_bytes + number * page_bytes
         data = self._store.read(shard.table_path, start, min(start + page_bytes, shard.table_size))
         found = _page_hash(data)
         if not checked.page_hashes.startswith(found, number * len(found)):
             raise MismatchError(shard.table_path)
-        return np.frombuffer(data, checked.dtype)
+        return np.frombuffer(data, dtype)
 
     def _keep(self, shard: Shard, number: int, records: Records) -> Records:
         page: Records = repack_fields(records[_FIELDS]).copy()
-        self._pages[shard, number] = page
+        self._pages[_identity(shard), number] = page
         if len(self._pages) > _KEPT_PAGES:
             with contextlib.suppress(KeyError):  # another thread may be dropping one too
                 self._pages.popitem(last=False)
@@ -99,6 +104,10 @@ def read_table(store: Store, shard: Shard) -> Records:
     if checksum_of(data) != shard.table_checksum:
         raise MismatchError(shard.table_path)
     return parse_table(data)
+
+
+def _identity(shard: Shard) -> str:
+    return shard.table_checksum or shard.checksum
 
 
 def _page_hash(data: bytes) -> bytes:

@@ -127,16 +127,14 @@ class Order(Struct, frozen=True):
             if not piece:
                 continue
             runs = self._pass(number, pass_start // samples).between(piece.start - pass_start, piece.stop - pass_start)
-            for shard, first, length in runs.rows():
+            for shard, first, length in runs:
                 yield _DueRun(Run(number, shard, first, first + length), given / wanted, (given + length) / wanted)
                 given += length
 
     def _pass(self, number: int, passes_before: int) -> Runs:
         longest = self.epoch_draws // (_MIN_BUFFERS * self._runs_at_once)
-        runs = Runs.cut(self.streams[number].shards, longest)
-        if self.seed is None:
-            return runs
-        return runs.shuffled([self.seed + number * _SEEDS_PER_DATASET, passes_before])
+        seed = None if self.seed is None else [self.seed + number * _SEEDS_PER_DATASET, passes_before]
+        return Runs(self.streams[number].shards, longest, seed)
 
 
 def lane_sizes(samples: int, lanes: int, batch_size: int) -> list[int]:

@@ -1,5 +1,6 @@
 """The order in which ranks and workers read a build or a mixture."""
 
+import tracemalloc
 from collections import Counter
 from itertools import zip_longest
 
@@ -122,3 +123,13 @@ def test_a_buffer_is_bounded_and_varied_however_many_datasets_there_are():
     companions = [{run.stream for run in buffer.runs} for buffer in buffers[:-1]]
     assert min(map(len, companions)) > 24
     assert len(set().union(*(held for held in companions if 0 in held))) > 100
+
+
+def test_a_hundred_million_samples_take_little_memory():
+    order = mixture([stream([2500] * 40_000, 1, 100_000)])
+    tracemalloc.start()
+    first = next(order.buffers(0, find_lane(3, 8, [order.epoch_draws // 8], 0)))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(first.runs) == 8
+    assert peak < 16e6

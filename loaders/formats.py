@@ -13,7 +13,7 @@ from PIL import Image
 
 from robobake.loaders.chat import ChatLayout
 from robobake.loaders.normalization import Scaling
-from robobake.loaders.tensors import decode_jpeg, decode_planes, stack
+from robobake.loaders.tensors import as_byte_tensor, decode_jpeg, decode_planes, list_of_files, stack
 from robobake.schemas.dataset import matching_keys
 from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.manifest import Manifest
@@ -49,8 +49,11 @@ class _CameraLayout(Struct, frozen=True):
 class Format:
     """`raw`: each member decoded, under its suffix. A format keeps only what it needs of the manifest."""
 
-    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling]) -> None:
+    def __init__(
+        self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling], decode: bool = True
+    ) -> None:
         self._scalings = scalings  # by feature, for those that are normalised
+        self._decodes_colour = decode
         built_cameras = manifest.settings.cameras or ()
         if cameras is None:
             self.cameras = list(built_cameras)
@@ -68,11 +71,10 @@ class Format:
 
     def collate(self, samples: list[Sample]) -> Any:
         """Stack tensors and arrays, and keep everything else as lists."""
-        batch = {}
-        for key, first_value in samples[0].items():
-            values = [sample[key] for sample in samples]
-            batch[key] = stack(values) if isinstance(first_value, torch.Tensor | np.ndarray) else values
-        return batch
+        return {key: self._collate_values(key, [sample[key] for sample in samples]) for key in samples[0]}
+
+    def _collate_values(self, key: str, values: list[Any]) -> Any:
+        return stack(values) if isinstance(values[0], torch.Tensor | np.ndarray) else values
 
     def decode(self, member: Member, data: memoryview) -> Any:
         """JSON as a plain dict, and anything else as an array. A picture's channels come last."""
@@ -80,6 +82,8 @@ class Format:
             return msgspec.json.decode(data)
         if not member.is_picture:
             return self._decode_array(member, data)
+        if member.kind == "picture" and not self._decodes_colour:
+            return bytes(data)
         if member.suffix.endswith(".jpg"):
             return decode_jpeg(data)
         return np.array(Image.open(io.BytesIO(data), formats=["PNG"]))
@@ -109,10 +113,13 @@ def _full_camera_key(name: str, built_cameras: Sequence[str]) -> str:
 class LeRobotFormat(Format):
     """An item of `LeRobotDataset(return_uint8=True)` after LeRobot's rendering step."""
 
-    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling]) -> None:
-        super().__init__(manifest, cameras, scalings)
+    def __init__(
+        self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling], decode: bool = True
+    ) -> None:
+        super().__init__(manifest, cameras, scalings, decode)
         self._shapes = {name: feature.shape for name, feature in manifest.features.items()}
         self._camera_layouts = {camera: _camera_layout(manifest, camera) for camera in self.cameras}
+        self._undecoded = {member.feature for member in self.members if member.kind == "picture" and not decode}
         self._arrays = [member for member in self.members if member.kind in ("array", "padding")]
         self._pictures_by_camera: dict[str, list[Member]] = {camera: [] for camera in self.cameras}
         for member in self.members:
@@ -126,7 +133,11 @@ class LeRobotFormat(Format):
         fields = _decode_fields(sample["json"])
         item = self._array_tensors(sample)
         for camera, members in self._pictures_by_camera.items():
-            item[camera] = self._camera_tensor(camera, members, sample)
+            if camera in self._undecoded:
+                files = [as_byte_tensor(sample[member.suffix]) for member in members]
+                item[camera] = files if self._camera_layouts[camera].has_window else files[0]
+            else:
+                item[camera] = self._camera_tensor(camera, members, sample)
         # Making one tensor and taking it apart is quicker than making four.
         indices = np.array([fields.frame_index, fields.episode_index, fields.index, self._task_indices[fields.task]])
         item.update(zip(_LEROBOT_INDICES, torch.from_numpy(indices).unbind()))
@@ -140,6 +151,12 @@ class LeRobotFormat(Format):
             item.update(_origin(fields))
             item.update(self._masks(fields))
         return item
+
+    def _collate_values(self, key: str, values: list[Any]) -> Any:
+        if key not in self._undecoded:
+            return super()._collate_values(key, values)
+        has_window = self._camera_layouts[key].has_window
+        return list_of_files([file for window in values for file in window] if has_window else values)
 
     def _masks(self, fields: SampleJson) -> Sample:
         """The two have opposite senses, because the policies that read them do."""
@@ -198,8 +215,10 @@ def _origin(fields: SampleJson) -> Sample:
 class ChatFormat(Format):
     """`messages`, `images` and `tools`, with as many image placeholders as images."""
 
-    def __init__(self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling]) -> None:
-        super().__init__(manifest, cameras, scalings)
+    def __init__(
+        self, manifest: Manifest, cameras: Sequence[str] | None, scalings: Mapping[str, Scaling], decode: bool = True
+    ) -> None:
+        super().__init__(manifest, cameras, scalings, decode)
         self._tools = manifest.tools
         self._layout = ChatLayout(manifest, None if cameras is None else self.cameras)
 
@@ -207,9 +226,11 @@ class ChatFormat(Format):
         """A conversation with the pictures that its image blocks name or, if it has none, those of every camera."""
         fields = _decode_fields(sample["json"])
         pictures = self._layout.place_pictures(fields)
+        images = [self._image(member, sample) for member in pictures]
         return {
             "messages": fields.messages,
-            "images": [self._image(member, sample) for member in pictures],
+            # TRL takes a sample with this key for one with pictures, and then refuses a text model.
+            **({"images": images} if images or self._layout.cameras else {}),
             "tools": self._tools,
             "message_streams": fields.message_streams,
             "target_message_indices": fields.target_message_indices,

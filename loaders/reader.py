@@ -89,8 +89,8 @@ class BuildReader:
         runs = _runs_of(places)
         if self.is_remote:  # or else all the runs of a shard would fetch its table
             unknown_shards = {shard for shard, _ in runs if not self._extents.knows(shard)}
-            self._each(self._fetch_table, list(unknown_shards))
-        fetched = self._each(lambda run: self.samples(run[0], run[1].start, run[1].stop), runs)
+            self.each(self._fetch_table, list(unknown_shards))
+        fetched = self.each(lambda run: self.samples(run[0], run[1].start, run[1].stop), runs)
         by_place = {}
         for (shard, numbers), samples in zip(runs, fetched):
             for number, sample in zip(numbers, samples):
@@ -104,15 +104,16 @@ class BuildReader:
         with self._explaining_mismatches(shard):
             return read_table(self._store, shard)
 
+    def each(self, read: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """The result for each item. Reads of a remote store are made at the same time."""
+        if not self.is_remote or len(items) < 2:
+            return [read(item) for item in items]
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            return list(threads.map(read, items))
+
     def _fetch_table(self, shard: Shard) -> None:
         with self._explaining_mismatches(shard):
             self._extents.of(shard, 0, 1)
-
-    def _each(self, action: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        if not self.is_remote or len(items) < 2:
-            return [action(item) for item in items]
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            return list(threads.map(action, items))
 
     def _checked_samples(self, shard: Shard, first: int, stop: int) -> list[StoredSample]:
         extents = self._extents.of(shard, first, stop).tolist()

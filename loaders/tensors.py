@@ -34,6 +34,27 @@ def decode_planes(jpeg: memoryview, planes: NDArray[np.uint8]) -> None:
         np.copyto(plane, pixels, "unsafe")  # keeps each pixel's lowest byte
 
 
+def as_byte_tensor(data: memoryview) -> torch.Tensor:
+    """A file's bytes, as `torchvision.io.decode_jpeg` takes them."""
+    return torch.from_numpy(np.frombuffer(data, np.uint8).copy())
+
+
+def list_of_files(files: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Byte tensors for a batch. They differ in length, so they cannot be stacked."""
+    return files if get_worker_info() is None else _SentAsOne(files)
+
+
+class _SentAsOne(list[torch.Tensor]):
+    """Leaves its worker as one tensor and arrives as a plain list, since each tensor would take a connection."""
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _split, (torch.cat(self), [len(file) for file in self])
+
+
+def _split(joined: torch.Tensor, sizes: list[int]) -> list[torch.Tensor]:
+    return list(torch.split(joined, sizes))
+
+
 def stack(values: list[Any]) -> Any:
     """Like `default_collate`, which in a worker stacks into shared memory."""
     if not _is_worker_sharing_by_descriptor():

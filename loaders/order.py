@@ -49,6 +49,11 @@ class Run(Struct, frozen=True):
     first: int
     stop: int
 
+    @property
+    def numbers(self) -> range:
+        """Of its samples in the shard."""
+        return range(self.first, self.stop)
+
 
 class Buffer(Struct, frozen=True):
     """The runs that a worker holds in memory at once."""

@@ -23,6 +23,14 @@ FRONT_VIDEO = f"videos/{FRONT}/chunk-000/file-000.mp4"
 LANGUAGE = ("language_persistent", "language_events")
 
 
+def flip(path, offset, bit=0):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        byte = file.read(1)[0]
+        file.seek(offset)
+        file.write(bytes([byte ^ 1 << bit]))
+
+
 def cut(path, size):
     """Keep the first `size` bytes of a file, or drop its last ones if `size` is negative."""
     path.write_bytes(path.read_bytes()[:size])

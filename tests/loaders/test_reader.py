@@ -10,7 +10,7 @@ import pytest
 from robobake.loaders import extents
 from robobake.loaders.reader import BuildReader
 from robobake.schemas.errors import RobobakeError
-from tests.edits import cut
+from tests.edits import cut, flip
 from tests.support import DATASETS, FORMATS, build, files, modules_loaded_by
 
 NAME = "declared_types"
@@ -36,14 +36,6 @@ def plain(samples):
 def opened(location):
     reader = BuildReader.at(location)
     return reader, reader.manifest().splits["train"].shards
-
-
-def flip(path, offset, bit=0):
-    with open(path, "r+b") as file:
-        file.seek(offset)
-        byte = file.read(1)[0]
-        file.seek(offset)
-        file.write(bytes([byte ^ 1 << bit]))
 
 
 @pytest.fixture

@@ -1,19 +1,20 @@
 """Reading shards in a trainer. Imports neither Beam nor PyAV.
 
-`ShardDataset` and `TargetCollator` need the `torch` extra. They are imported on first use, so that `reader` and `order`
-work without it.
+The datasets and `TargetCollator` need the `torch` extra. They are imported on first use, so that the modules for
+ordering and reading work without it.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["ShardDataset", "TargetCollator"]
+__all__ = ["IndexedDataset", "ShardDataset", "TargetCollator"]
 
-_MODULE_BY_NAME = {"ShardDataset": "dataset", "TargetCollator": "collator"}
+_MODULE_BY_NAME = {"IndexedDataset": "indexed", "ShardDataset": "dataset", "TargetCollator": "collator"}
 
 if TYPE_CHECKING:
     from robobake.loaders.collator import TargetCollator
     from robobake.loaders.dataset import ShardDataset
+    from robobake.loaders.indexed import IndexedDataset
 else:
     # Hidden from type checkers, which would otherwise accept any misspelt name.
     def __getattr__(name: str) -> object:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -27,10 +28,13 @@ def train(batches):
 
 
 if __name__ == "__main__":
-    distributed.init_process_group("gloo")
+    # These are opened while neither a group nor the environment tells of the other rank.
+    rank = int(os.environ.pop("RANK"))
+    world_size = int(os.environ.pop("WORLD_SIZE"))
+    opened = {build: open_loader(build) for build in sys.argv[2:]}
+    distributed.init_process_group("gloo", rank=rank, world_size=world_size)
     results = {}
-    for build in sys.argv[2:]:
-        dataset, loader = open_loader(build)
+    for build, (dataset, loader) in opened.items():
         whole = train(loader)
         first = train(itertools.islice(loader, 5))
         states = [dataset.state_dict(loader, 5)]

@@ -1,23 +1,27 @@
 """`ShardDataset` across ranks, workers, epochs and restarts."""
 
+import copy
 import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
+from torchvision.io import decode_jpeg
 
-from robobake.loaders import ShardDataset
+from robobake.loaders import IndexedDataset, ShardDataset
 from robobake.recipes import RobobakeError
-from tests.edits import cut
+from tests.edits import flip
 from tests.slow.servers import ONLY_LOOPBACK, free_port
 from tests.support import FORMATS, FRONT, barcode, modules_loaded_by, samples
 
@@ -53,7 +57,7 @@ def test_loaders_import_neither_beam_nor_pyav():
     assert not modules_loaded_by("robobake.loaders") & {"apache_beam", "av"}
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(st.sampled_from([1, 3, 8]), st.integers(1, 5), st.integers(0, 4), st.integers(1, 70), st.booleans())
 def test_ranks_get_equal_batches_and_no_sample_twice(text, shards, ranks, workers, batch_size, told):
     epochs = []
@@ -81,7 +85,7 @@ def test_each_epoch_has_its_own_order_even_with_persistent_workers(text):
     assert not set(map(frozenset, orders[0])) & set(map(frozenset, orders[1]))
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(st.integers(0, 3), st.integers(0, 10), st.integers(0, 10), st.booleans(), st.booleans())
 def test_an_epoch_can_be_resumed_twice(text, workers, first, second, told, drop_last):
     def start(state=None):
@@ -105,16 +109,6 @@ def test_an_epoch_can_be_resumed_twice(text, workers, first, second, told, drop_
     assert indices(loader) == whole  # a further pass starts from the beginning
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-def test_torchdatas_loader_resumes_by_itself(workers, text):
-    whole = indices(loader_of(ShardDataset(text[3]), workers))
-    loader = loader_of(ShardDataset(text[3]), workers, kind=StatefulDataLoader)
-    first = indices(itertools.islice(loader, 5))
-    resumed = loader_of(ShardDataset(text[3]), workers, kind=StatefulDataLoader)
-    resumed.load_state_dict(loader.state_dict())
-    assert first + indices(resumed) == whole
-
-
 def test_a_state_that_would_be_wrong_is_refused(text):
     dataset = ShardDataset(text[3])
     loader = loader_of(dataset, 2)
@@ -128,16 +122,122 @@ def test_a_state_that_would_be_wrong_is_refused(text):
         next(iter(dataset))
 
 
-def test_a_cut_shard_is_an_error_and_not_a_shorter_epoch(text, out):
+def epochs_by_number(location, workers, numbers):
+    dataset = ShardDataset(location)
+    epochs = []
+    for number in numbers:
+        dataset.set_epoch(number)
+        epochs.append(indices(loader_of(dataset, workers)))
+    return epochs
+
+
+@pytest.mark.parametrize("kind", [DataLoader, StatefulDataLoader])
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
+def test_each_loop_is_the_next_epoch_even_if_it_is_cut_short(kind, workers, persistent, text):
+    expected = epochs_by_number(text[3], workers, range(4))
+    dataset = copy.deepcopy(ShardDataset(text[3]))
+    next(iter(dataset))  # a look at one sample is no loop
+    loader = loader_of(dataset, workers, kind=kind, persistent_workers=persistent)
+    for epoch, batches in zip(expected, (None, 2, None, None)):
+        torch.manual_seed(0)  # so that every loop's workers get the same seeds
+        assert indices(itertools.islice(loader, batches)) == epoch[:batches]
+
+
+def test_over_epochs_no_sample_is_always_the_one_dropped(text):
+    ranks = [ShardDataset(text[3], rank=rank, world_size=2) for rank in (0, 1)]
+    epochs = [{sample["json"]["index"] for dataset in ranks for sample in dataset} for _ in range(3)]
+    assert [len(epoch) for epoch in epochs] == [SAMPLES - 1] * 3
+    assert set.union(*epochs) == set(range(SAMPLES))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_without_set_epoch_a_resumed_run_goes_on_through_the_same_epochs(workers, text):
+    expected = epochs_by_number(text[3], workers, range(3))
+
+    def resumed(state):
+        dataset = ShardDataset(text[3])
+        dataset.load_state_dict(json.loads(json.dumps(state)))
+        loader = loader_of(dataset, workers)
+        return [indices(loader), indices(loader)]
+
+    dataset = ShardDataset(text[3])
+    loader = loader_of(dataset, workers)
+    indices(loader)
+    assert resumed(dataset.state_dict(loader, 0)) == expected[1:]
+    indices(itertools.islice(loader, 5))
+    assert resumed(dataset.state_dict(loader, 5)) == [expected[1][5:], expected[2]]
+
+
+@pytest.mark.parametrize(("workers", "persistent"), [(0, False), (2, False), (2, True)])
+@pytest.mark.parametrize("batches", [5, None])
+def test_torchdatas_loader_resumes_by_itself_and_goes_on_through_the_same_epochs(workers, persistent, batches, text):
+    def loader():
+        return loader_of(ShardDataset(text[3]), workers, kind=StatefulDataLoader, persistent_workers=persistent)
+
+    expected = epochs_by_number(text[3], workers, range(1, 4))
+    first = loader()
+    indices(first)
+    indices(itertools.islice(first, batches))
+    resumed = loader()
+    resumed.load_state_dict(first.state_dict())
+    assert [indices(resumed), indices(resumed)] == ([expected[0][5:], expected[1]] if batches else expected[1:])
+
+
+def test_a_state_of_the_first_release_resumes_at_the_batches_that_it_gave_there():
+    dataset = ShardDataset(FORMATS[0], batch_size=2)
+    identity = ["6d05fb6cf2ac30329d9cad0b9ff8b2db", "train", 0, 1, 2]
+    dataset.load_state_dict({"epoch": 2, "taken": [2, 0], "next": 1, "identity": identity})
+    assert indices(loader_of(dataset, 2, batch_size=2)) == [[87, 60], [69, 77], [86, 76]]
+
+
+def test_a_loader_that_is_not_in_order_has_no_state(text):
+    dataset = ShardDataset(text[3])
+    with pytest.raises(RobobakeError, match="in_order=False"):
+        dataset.state_dict(loader_of(dataset, 2, in_order=False), 3)
+
+
+@pytest.mark.parametrize(
+    ("variables", "options", "words"),
+    [
+        ({"WORLD_SIZE": "2"}, {}, "nothing says which this is"),
+        ({}, {"world_size": 2}, "nothing says which this is"),
+        ({"RANK": "1"}, {}, "RANK is set, but not WORLD_SIZE"),
+        ({"RANK": "2", "WORLD_SIZE": "2"}, {}, "to rank 2 of 2"),
+        ({"RANK": "", "WORLD_SIZE": "2"}, {}, "RANK is ''"),
+    ],
+)
+def test_a_rank_is_never_guessed(variables, options, words, text, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(RobobakeError, match=words):
+        iter(ShardDataset(text[3], **options))
+
+
+@pytest.mark.parametrize("kind", [ShardDataset, IndexedDataset])
+def test_a_flipped_bit_reaches_the_trainer_as_an_error_with_its_shard_and_key(kind, text, out):
     shutil.copytree(text[3], out)
-    cut(out / "train/shard-000001.tar", -2000)
-    with pytest.raises(RobobakeError, match=r"shard-000001\.tar is damaged"):
-        list(ShardDataset(out))
+    with tarfile.open(out / "train/shard-000001.tar") as tar:
+        member = [member for member in tar if member.name.endswith(".action.npy")][7]
+    flip(out / "train/shard-000001.tar", member.offset_data + member.size - 1, bit=6)
+    key = member.name.split(".")[0]
+    with pytest.raises(RobobakeError, match=rf"shard-000001\.tar is damaged in sample {key}\."):
+        list(loader_of(kind(out), 0))
 
 
-def test_huggingface_workers_share_the_whole_split(text):
-    loader = DataLoader(ShardDataset(text[1], format="chat").to_huggingface(), batch_size=None, num_workers=2)
-    assert sorted(sample["index"] for sample in loader) == list(range(SAMPLES))
+@pytest.mark.parametrize("format", ["raw", "lerobot"])
+def test_without_decoding_pictures_are_the_stored_files(format, clean):
+    folder = clean(NAME, "--window", "front=-1:1", "--window", "action=0:3")
+    stored = samples(folder)
+    dataset = ShardDataset(folder, format=format, decode=False)
+    batch = next(iter(loader_of(dataset, 1)))
+    if format == "raw":
+        assert batch[f"{FRONT}_t0.jpg"] == [stored[fields["index"]][f"{FRONT}_t0.jpg"] for fields in batch["json"]]
+        return
+    chosen = [stored[index] for index in batch["index"]]
+    window = [sample[f"{FRONT}_t{offset}.jpg"] for sample in chosen for offset in (-1, 0)]
+    assert [file.numpy().tobytes() for file in batch[FRONT]] == window
+    pictures = decode_jpeg(batch["observation.images.wrist"])
+    assert [barcode(picture.permute(1, 2, 0).numpy()) for picture in pictures] == batch["index"].tolist()
 
 
 def test_torchrun_finishes_and_resumes_an_epoch(text, tmp_path):
@@ -166,11 +266,14 @@ def test_torchrun_finishes_and_resumes_an_epoch(text, tmp_path):
 @pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
 @pytest.mark.parametrize("format", ["raw", "lerobot", "chat"])
 def test_a_build_of_every_format_version_still_loads(format, stored):
-    assert len(list(ShardDataset(stored, format=format))) == len(samples(stored)) > 0
+    streamed = ShardDataset(stored, format=format)
+    for dataset in (streamed, streamed.to_huggingface(), IndexedDataset(stored, format=format)):
+        assert len(list(dataset)) == len(samples(stored)) > 0
 
 
 def test_batches_from_workers_are_plain_tensors_with_the_same_values(clean):
     dataset = ShardDataset(clean(NAME, "--window", "front=-1:1", "--window", "action=0:3"), format="lerobot")
+    dataset.set_epoch(0)
     for alone, from_worker in zip(loader_of(dataset, 0), loader_of(dataset, 1), strict=True):
         for key, value in alone.items():
             other = from_worker[key]

@@ -15,7 +15,7 @@ import torch
 import wids
 from torch.utils.data import DataLoader
 
-from robobake.loaders import ShardDataset
+from robobake.loaders import IndexedDataset, ShardDataset
 from robobake.recipes import RobobakeError
 from tests.support import DATASETS, ROOT, manifest, run, samples
 
@@ -99,12 +99,28 @@ def test_every_rank_gets_the_shares_and_every_dataset_goes_on(ranks, workers, mi
         assert max(times) - min(times) <= 1
 
 
-def test_weights_replace_the_shares_for_huggingface_too(mix):
-    dataset = ShardDataset(mix, format="chat", weights={"video": 3, "stills": 1})
-    for conversations in (dataset, dataset.to_huggingface()):
-        names = [conversation["dataset"] for conversation in conversations]
-        assert len(names) == len(stored(mix))
-        assert shares_of(names) == pytest.approx({"video": 0.75, "stills": 0.25}, abs=0.01)
+def test_weights_replace_the_shares(mix):
+    dataset = ShardDataset(mix, format="chat", cameras=[], weights={"video": 3, "stills": 1})
+    names = [conversation["dataset"] for conversation in dataset]
+    assert len(names) == len(stored(mix))
+    assert shares_of(names) == pytest.approx({"video": 0.75, "stills": 0.25}, abs=0.01)
+
+
+@pytest.mark.parametrize("style", ["torch", "huggingface"])
+def test_by_index_the_shares_hold_and_no_sample_is_out_of_reach(style, mix):
+    dataset = IndexedDataset(mix, cameras=[]) if style == "torch" else ShardDataset(mix, cameras=[]).to_huggingface()
+    taken = list(map(identity, dataset.__getitems__(list(range(len(dataset))))))
+    assert set(taken) == set(stored(mix))
+    assert shares_of(name for name, _ in taken) == pytest.approx(SHARES, abs=0.005)
+
+
+def test_without_set_epoch_a_large_dataset_is_still_read_to_its_end(mix):
+    dataset = ShardDataset(mix, cameras=[])
+    loader = loader_of(dataset, 2)
+    everything = set(stored(mix))
+    epochs = [set(identities(loader)) for _ in range(5)]
+    assert epochs[0] != everything
+    assert set.union(*epochs) == everything
 
 
 def test_another_split_is_read_once(mix):

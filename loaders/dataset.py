@@ -139,9 +139,8 @@ class ShardDataset(OpenedSplit, IterableDataset[Sample]):
         return identity
 
     def _position_after(self, loader: DataLoader[Any], batches: int) -> Position:
-        if loader.num_workers > 1 and not getattr(
-            loader, "in_order", True
-        ):  # older versions of torch are always in order
+        is_in_order = getattr(loader, "in_order", True)  # older versions of torch have no other way
+        if loader.num_workers > 1 and not is_in_order:
             raise RobobakeError(
                 "With `in_order=False`, nobody knows which workers the batches came from, so a resumed epoch would "
                 "repeat and lose samples. Leave it out of the DataLoader."

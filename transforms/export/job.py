@@ -7,9 +7,10 @@ from msgspec import Struct
 from robobake.loaders.chat import ChatLayout
 from robobake.loaders.reader import BuildReader
 from robobake.loaders.sharegpt import tools_text
+from robobake.recipes.parse import parse_definition
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.hashing import digest
-from robobake.schemas.manifest import Manifest
+from robobake.schemas.manifest import MANIFEST, Manifest
 from robobake.schemas.mixture import MixtureManifest
 from robobake.storage import Store
 
@@ -41,8 +42,11 @@ class ExportJob(Struct, frozen=True):
         """Read the manifests of a finished build or mixture. `cameras` are as in `ChatLayout`."""
         reader = BuildReader(source)
         manifest = reader.any_manifest()
+        builds = _builds_by_folder(reader, manifest)
+        if not any(map(_may_have_targets, builds.values())):
+            raise nothing_to_export(source)
         datasets = {}
-        for folder, build in _builds_by_folder(reader, manifest).items():
+        for folder, build in builds.items():
             name = folder.removesuffix("/") or build.source.name
             datasets[folder] = ExportedDataset(name, ChatLayout(build, cameras), tools_text(build.tools))
         source_digest = digest_of_samples(manifest)
@@ -55,6 +59,18 @@ def digest_of_samples(manifest: Manifest | MixtureManifest) -> str:
     if isinstance(manifest, Manifest):
         return digest(manifest.shards)
     return digest([(dataset.name, dataset.share, dataset.splits) for dataset in manifest.datasets])
+
+
+def nothing_to_export(source: Store) -> RobobakeError:
+    """The error for a build that would give no row."""
+    return RobobakeError(
+        f"No sample of {source} has a target, so there is nothing to train on. Build with a recipe whose turns with "
+        "`target: true` suit the dataset, such as subtask_prediction."
+    )
+
+
+def _may_have_targets(build: Manifest) -> bool:
+    return bool(build.edited_by) or any(turn.target for turn in parse_definition(build.recipe, MANIFEST).turns)
 
 
 def _builds_by_folder(reader: BuildReader, manifest: Manifest | MixtureManifest) -> dict[str, Manifest]:

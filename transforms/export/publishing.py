@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import structs
 
-from robobake.schemas.errors import EnvironmentalError, RobobakeError
+from robobake.schemas.errors import EnvironmentalError
 from robobake.schemas.hashing import checksum_of
 from robobake.transforms.export.companions import companion_files
 from robobake.transforms.export.folder import (
@@ -21,7 +21,7 @@ from robobake.transforms.export.folder import (
     staging_of,
     write_whole,
 )
-from robobake.transforms.export.job import ExportJob
+from robobake.transforms.export.job import ExportJob, nothing_to_export
 
 _MOVES_IN_A_TASK = 32
 _STOPPER_TEXT = b"This export is unfinished. Run its `robobake export` command again.\n"
@@ -33,10 +33,7 @@ def begin_publishing(job: ExportJob, written: Iterable[ExportedFile]) -> list[li
     kept_paths = [file.path for file in files if file.rows]
     if not kept_paths:
         job.dest.remove_folder(STAGING)
-        raise RobobakeError(
-            f"No sample of {job.source} has a target, so there is nothing to train on. Build with a recipe that has "
-            "a turn with `target: true`, such as subtask_prediction."
-        )
+        raise nothing_to_export(job.source)
     earlier = read_export_record(job.dest)
     listing = job.dest.list()
     check_dest(job, earlier, listing, {file.split for file in files})

@@ -4,7 +4,9 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from robobake.jobs import export
 from robobake.jobs.runners.runner import Runner
+from tests.exports import export_inline
 from tests.inline import InlineRunner
 from tests.support import DATASETS, build
 
@@ -13,38 +15,50 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# What starts a Beam job, by its owner and name, and what stands in for it.
+INLINE = {
+    (Runner, "bake_all"): staticmethod(InlineRunner().bake_all),
+    (Runner, "inspect_all"): staticmethod(InlineRunner().inspect_all),
+    (export, "run_export"): export_inline,
+}
+ON_BEAM = {place: getattr(*place) for place in INLINE}
+OPTION_BY_FOLDER = {"slow": "--all", "trainers": "--trainers"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="add the slow tests, against real peers and servers")
+    parser.addoption("--trainers", action="store_true", help="add the tests with ms-swift and LLaMA-Factory")
 
 
 def pytest_ignore_collect(collection_path, config):
-    return True if collection_path.name == "slow" and not config.getoption("--all") else None
+    option = OPTION_BY_FOLDER.get(collection_path.name)
+    return True if option and not config.getoption(option) else None
+
+
+def put_in_place(functions, patch):
+    for (owner, name), function in functions.items():
+        patch.setattr(owner, name, function)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def without_beam(request):
-    """In the quick suite the commands run their steps inline. Gives the real methods, for `with_beam`."""
-    real = {name: getattr(Runner, name) for name in ("bake_all", "inspect_all")}
+    """In the quick suite the commands run their steps inline."""
     with pytest.MonkeyPatch.context() as patch:
-        if not request.config.getoption("--all"):
-            for name in real:
-                patch.setattr(Runner, name, staticmethod(getattr(InlineRunner(), name)))
-        yield real
+        if not any(map(request.config.getoption, OPTION_BY_FOLDER.values())):
+            put_in_place(INLINE, patch)
+        yield
 
 
 @pytest.fixture
-def with_beam(without_beam, monkeypatch):
+def with_beam(monkeypatch):
     """Runs a test's commands on Beam and the pool of processes, as users do, in the quick suite too."""
-    for name, method in without_beam.items():
-        monkeypatch.setattr(Runner, name, method)
+    put_in_place(ON_BEAM, monkeypatch)
 
 
 @pytest.fixture
-def inline(without_beam, monkeypatch):
+def inline(monkeypatch):
     """Runs a test's commands inline under `--all` too, so that what it patches is what runs."""
-    for name in without_beam:
-        monkeypatch.setattr(Runner, name, staticmethod(getattr(InlineRunner(), name)))
+    put_in_place(INLINE, monkeypatch)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import torch
 from msgspec import Struct
 
 from robobake.loaders.chat import PICTURE_IN_TARGET, count_images
+from robobake.loaders.prompt import Prompt
 from robobake.loaders.template import ChatTemplate, Message
 from robobake.schemas.errors import RobobakeError
 
@@ -54,6 +55,18 @@ class TargetCollator:
             batch["num_items_in_batch"] = torch.tensor(1)  # makes the model's loss 0 / 1, where a mean would be NaN
         return batch
 
+    def encode_prompt(self, prompt: Prompt) -> Any:
+        """The inputs for `model.generate`: a batch of one, with the tokens that training saw before the first label."""
+        if prompt.format != "chat":
+            raise RobobakeError(f"A {prompt.format} prompt is for the trainer's own template. Use format='chat' here.")
+        messages = [self._template.prepare(message) for message in prompt.messages]
+        if prompt.answer_role is None:
+            text = self._template.render(messages, prompt.tools)
+        else:
+            text = self._template.render_up_to_answer(messages, prompt.tools, prompt.answer_role)
+            text = self._without_start_of_answer(text)
+        return self._process([text], [prompt.images])
+
     @staticmethod
     def loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor | None = None) -> torch.Tensor:
         """The `compute_loss_func` for transformers' plain `Trainer`, whose own is NaN for a step without targets."""
@@ -73,6 +86,11 @@ class TargetCollator:
             tools=tools,
             targets=sample["target_message_indices"],
         )
+
+    def _without_start_of_answer(self, text: str) -> str:
+        """Leave off a closing space that the tokenizer joins to the next word. The model has learnt to write it."""
+        plain = self.tokenizer(f"{text}a", add_special_tokens=False, return_offsets_mapping=True)
+        return text[: max((end for _, end in plain["offset_mapping"] if end <= len(text)), default=0)]
 
     def _process(self, texts: list[str], images: list[list[Any]]) -> Any:
         image_arguments = {"images": images} if self._sees_images and any(images) else {}

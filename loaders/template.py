@@ -44,7 +44,12 @@ class ChatTemplate:
     def render(self, messages: list[Message], tools: Any) -> str:
         """The text of prepared messages. Templates refuse an empty conversation, so that gets an empty user turn."""
         messages = messages or [self._turn("user", "")]
+        tools = defuse(tools, self._special_token)
         return str(self._processor.apply_chat_template(messages, tools=tools, tokenize=False))
+
+    def render_up_to_answer(self, messages: list[Message], tools: Any, role: str) -> str:
+        """The text before a turn of `role` that follows. A template's own generation prompt may differ from it."""
+        return self.render([*messages, self._turn(role, _PROBE)], tools).partition(_PROBE)[0]
 
     def locate(self, messages: list[Message], tools: Any, text: str, number: int) -> range:
         """The characters of `text`, the rendered `messages`, that are the content and calls of message `number`.

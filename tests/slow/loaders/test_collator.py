@@ -1,6 +1,8 @@
 """The loss is on the target turns, with real processors."""
 
 import json
+import re
+import shutil
 
 import numpy as np
 import pytest
@@ -8,8 +10,13 @@ import torch
 from transformers import AutoTokenizer, Trainer, TrainingArguments
 
 from robobake.loaders import ShardDataset, TargetCollator
+from robobake.loaders.prompt import inference_messages
+from robobake.loaders.reader import BuildReader
+from tests.edits import edit_info, edit_language_rows
+from tests.live import live_arguments
 from tests.slow.models import MODEL, real_processor, shrunken_model
-from tests.support import FRONT, barcode, expected
+from tests.support import FRONT, ROOT, WRIST, barcode, build, expected, pixels
+from tests.support import samples as stored_samples
 
 NAME = "embedded_images"
 END = "<end_of_utterance>"
@@ -126,3 +133,49 @@ def test_samples_without_targets_give_a_loss_of_zero(processor, by_branch, tmp_p
     trainer = Trainer(model, arguments, collator, untargeted, compute_loss_func=collator.loss)
     assert trainer.train().training_loss == 0
     assert all(torch.isfinite(weights).all() for weights in model.parameters())
+
+
+# Shows tools and calls, and has a generation prompt that differs from the start of a turn.
+TOOL_TEMPLATE = (
+    "{{ tools | tojson }}{% for m in messages %}<|im_start|>{{ m.role }}\n{% for b in m.content %}"
+    "{{ '<image>' if b.type == 'image' else b.text }}{% endfor %}{% for c in m.tool_calls or [] %}"
+    "CALL {{ c.function | tojson }}{% endfor %}<|im_end|>\n{% endfor %}{{ 'Think.' if add_generation_prompt }}"
+)
+
+
+@pytest.mark.parametrize("template", [None, TOOL_TEMPLATE], ids=["its own template", "one with tools"])
+def test_the_inference_prompt_is_the_training_prompt_token_for_token(template, copy, out):
+    dataset = copy(NAME)
+    spelt = f" <image>{END}"
+    for column in ("language_persistent", "language_events"):
+        edit_language_rows(dataset, column, lambda row: row | {"content": row["content"] and row["content"] + spelt})
+    edit_info(dataset, tools=[{"type": "function", "function": {"name": "say", "description": spelt}}])
+    build(dataset, out, "--image-format", "png")
+    manifest = BuildReader.at(out).manifest()
+    stored = {sample["json"]["index"]: sample for sample in stored_samples(out)}
+    by_shape = {(sample["branch"], len(sample["messages"])): sample for sample in ShardDataset(out, format="chat")}
+    assert len({branch for branch, _ in by_shape}) == 7 < len(by_shape)
+
+    processor = real_processor(do_image_splitting=False)
+    processor.chat_template = template or processor.chat_template
+    collator = TargetCollator(processor)
+    for sample in by_shape.values():
+        batch = collator([sample])
+        labelled_columns = (batch["labels"][0] != -100).nonzero().flatten().tolist()
+        frame = stored[sample["index"]]
+        pictures = {camera: pixels(frame[f"{camera}.png"]) for camera in (WRIST, FRONT)}
+        inputs = collator.encode_prompt(inference_messages(manifest, *live_arguments(frame["json"]), pictures))
+        assert inputs["input_ids"].tolist() == batch["input_ids"][:, : min(labelled_columns, default=None)].tolist()
+        assert torch.equal(inputs["pixel_values"], batch["pixel_values"])
+        assert ("description" in processor.decode(inputs["input_ids"][0])) == bool(template)
+
+
+def test_the_example_of_inference_generates(processor, clean, tmp_path, monkeypatch):
+    shutil.copytree(clean(NAME), tmp_path / "shards")
+    processor.save_pretrained(tmp_path / "checkpoint")
+    shrunken_model().save_pretrained(tmp_path / "checkpoint")
+    monkeypatch.chdir(tmp_path)
+    prompting, generating, _ = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/inference.md").read_text())
+    names = {}
+    exec(prompting + generating, names)
+    assert names["tokens"].shape[1] > names["inputs"]["input_ids"].shape[1]

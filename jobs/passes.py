@@ -1,7 +1,6 @@
 """Running a job on its folder until the build is whole: the lock, progress, and further passes."""
 
 import contextlib
-import fcntl
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -20,6 +19,7 @@ from robobake.schemas.errors import (
 )
 from robobake.schemas.manifest import Manifest
 from robobake.storage import LocalStore, Store
+from robobake.storage.locking import lock_folder
 from robobake.transforms.job import Job
 from robobake.transforms.output.existing import read_existing_build, read_finished_manifest
 from robobake.transforms.output.folder import RUNS
@@ -170,27 +170,20 @@ def locked(store: Store) -> Iterator[None]:
     is_new = not os.path.exists(store.url)
     try:
         os.makedirs(store.url, exist_ok=True)
-        descriptor = os.open(store.url, os.O_RDONLY)
     except OSError as error:
         raise RobobakeError(f"Cannot make the folder {store}: {error.strerror}. Choose another.") from None
     with contextlib.ExitStack() as stack:
-        stack.callback(os.close, descriptor)
-        if _lock(store, descriptor):
-            store.remove_folder(RUNS)  # what killed runs have left
         if is_new:
             stack.callback(_remove_if_empty, store.url)
+        try:
+            is_locked = stack.enter_context(lock_folder(store.url))
+        except BlockingIOError:
+            message = f"Another build is writing to {store}. Wait for it, or choose another folder."
+            raise EnvironmentalError(message) from None
+        # Some network disks have no locks. The claim that guards object stores guards them too.
+        if is_locked:
+            store.remove_folder(RUNS)  # what killed runs have left
         yield
-
-
-def _lock(store: Store, descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        message = f"Another build is writing to {store}. Wait for it, or choose another folder."
-        raise EnvironmentalError(message) from None
-    except OSError:
-        return False  # some network disks have no locks; the claim that guards object stores guards them too
-    return True
 
 
 def _remove_if_empty(path: str) -> None:

@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 import tenacity
@@ -131,9 +131,13 @@ def in_threads(action: Callable[[T], R], items: Sequence[T], at_once: int) -> li
     abandoned = threading.Event()
     with ThreadPoolExecutor(at_once, initializer=setattr, initargs=(_thread, "abandoned", abandoned)) as threads:
         try:
-            return list(threads.map(action, items))
+            futures = [threads.submit(action, item) for item in items]
+            for future in as_completed(futures):
+                future.result()
+            return [future.result() for future in futures]
         finally:
             abandoned.set()
+            threads.shutdown(cancel_futures=True)
 
 
 def _error_of(state: tenacity.RetryCallState, kind: type[T]) -> T:

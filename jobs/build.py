@@ -89,7 +89,10 @@ def runner_of(arguments: argparse.Namespace) -> Runner:
 def open_output(out: Location, storage_options: StorageOptions | None) -> Store:
     """A store that can be written to."""
     if os.fspath(out).startswith("hf://"):
-        raise RobobakeError("robobake does not write to the Hub. Build elsewhere, and publish that with `hf upload`.")
+        raise RobobakeError(
+            "robobake does not write to the Hub. Build elsewhere, and publish that with `hf upload`. "
+            "The Hub allows 10,000 files in a folder and a shard has three, so past 800 GB build with --shards 3333."
+        )
     return open_store(out, storage_options)
 
 

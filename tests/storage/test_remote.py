@@ -1,8 +1,17 @@
 """A store behind fsspec."""
 
-import pytest
+import json
+import pickle
+import re
 
+import fsspec
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+
+from robobake.loaders.reader import BuildReader
+from robobake.schemas.errors import RobobakeError
 from robobake.storage import open_store
+from tests.support import DATASETS, attempt, build, refused
 
 
 def test_a_failed_upload_keeps_its_cause(tmp_path):
@@ -14,3 +23,39 @@ def test_a_failed_upload_keeps_its_cause(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         store.create("file", fill, "scratch")
+
+
+def test_fsspecs_configuration_is_used_and_hidden_but_does_not_travel(monkeypatch):
+    class Configured(MemoryFileSystem):
+        protocol = "configured"
+
+        def cat_file(self, path, **options):
+            raise PermissionError(json.dumps(self.storage_options, sort_keys=True))
+
+    fsspec.register_implementation("configured", Configured, clobber=True)
+    monkeypatch.setitem(fsspec.config.conf, "configured", {"secret": "hunter22", "region": "east", "zone": "a"})
+    store = open_store("configured://folder", {"configured": {"region": "west"}})
+    assert b"west" in pickle.dumps(store)
+    assert b"hunter22" not in pickle.dumps(store)
+    with pytest.raises(RobobakeError) as refusal:
+        store.read("file")
+    assert '{"region": "west", "secret": "***", "zone": "a"}' in str(refusal.value)
+
+
+@pytest.mark.parametrize(("protocol", "extra"), [("s3", "s3"), ("gs", "gcs"), ("hf", "hf")])
+def test_a_missing_extra_is_named_by_commands_and_loaders(protocol, extra, out, monkeypatch):
+    def not_installed(name):
+        raise ImportError(name)
+
+    monkeypatch.setattr(fsspec, "get_filesystem_class", not_installed)
+    url = f"{protocol}://datasets/lab/{out.parent.name}"
+    words = f"Install robobake's `{extra}` extra"
+    assert words in refused(url, out)
+    with pytest.raises(RobobakeError, match=words):
+        BuildReader.at(url).any_manifest()
+
+
+def test_the_advice_to_upload_to_the_hub_gives_shards_that_fit_its_folders(out):
+    options = re.search(r"--shards \d+", attempt(DATASETS / "annotated_video", "hf://datasets/lab/out").err)[0].split()
+    build(DATASETS / "annotated_video", out, "--shards", "1")
+    assert int(options[1]) == 10_000 // len(list((out / "train").iterdir()))

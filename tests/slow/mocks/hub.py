@@ -34,13 +34,13 @@ class Hub(Server):
         self.limit_rate(5000, 300)
         super().__init__()
 
-    def limit_rate(self, requests, seconds):
+    def limit_rate(self, requests, seconds, used=0):
         """Allow so many requests of each kind in a fixed window. `rate_limited` counts those that are refused."""
         self.rate_limited = 0
         self._quota = requests
         self._window = seconds
-        self._window_end = 0
-        self._used = Counter()
+        self._window_end = time.monotonic() + seconds
+        self._used = Counter(api=used, resolvers=used)
 
     def kind_of(self, request):
         if request.path.startswith("/cdn/"):

@@ -24,9 +24,9 @@ class Proxy(Server):
     """The kinds of request are `read`, `stat`, `list`, `put`, `begin`, `part`, `commit`, `abort`, `copy`, `delete`
     and `batch delete`."""
 
-    def __init__(self, port):
+    def __init__(self, port, certificate=None):
         self.port = port
-        super().__init__()
+        super().__init__(certificate)
 
     def forward(self, request):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
@@ -128,9 +128,9 @@ def _signature(request, secret, scope, header_names):
 class GcsProxy(Proxy):
     """As strict as GCS's JSON API. Set `token` to make the bucket private, and `is_zonal` to make it zonal."""
 
-    def __init__(self, port):
+    def __init__(self, port, certificate=None):
         self._answers_to_chunks = {}
-        super().__init__(port)
+        super().__init__(port, certificate)
 
     def reset(self, *arguments, **options):
         self.token = None

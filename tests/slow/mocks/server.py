@@ -2,6 +2,8 @@
 
 import random
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -16,6 +18,15 @@ DROP = None  # in the place of a status: close the connection without an answer
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def self_signed_certificate(folder):
+    """A file with a certificate for 127.0.0.1 and its key, for a server to show and its clients to trust."""
+    path = folder / "loopback.pem"
+    subject = ["-subj", "/CN=loopback", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", path, "-out", path, *subject]
+    subprocess.run(command, check=True, capture_output=True)
+    return path
 
 
 @dataclass
@@ -37,6 +48,7 @@ class Request:
 @dataclass
 class _Fault:
     kind: str | None
+    when: object  # a test of the request, or None
     after: int
     count: int
     answer: object  # called with the request, in the place of `Server.answer`
@@ -73,9 +85,11 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self):
+    def __init__(self, certificate=None):
         super().__init__(("127.0.0.1", free_port()), _Handler)  # a port given by number stays ours while we are down
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
+        self.certificate = certificate
+        self.grpc_connections = 0
         self.is_down = True
         self._random = random.Random(0)
         self._lock = threading.RLock()
@@ -124,9 +138,9 @@ class Server(ThreadingHTTPServer):
 
         self.interfere(begin, 1, kind, after)
 
-    def interfere(self, answer, count=1, kind=None, after=0):
-        """Let `answer` answer `count` requests."""
-        self._faults.append(_Fault(kind, after, count, answer))
+    def interfere(self, answer, count=1, kind=None, after=0, when=None):
+        """Let `answer` answer `count` requests. `when` chooses among them more finely than `kind`."""
+        self._faults.append(_Fault(kind, when, after, count, answer))
 
     def go_down(self):
         """Refuse new connections, and drop the open ones at their next request."""
@@ -151,13 +165,23 @@ class Server(ThreadingHTTPServer):
         with self._lock:
             self.requests[request.method] += 1
             self.kinds[kind] += 1
-            failing_answer = self._failing_answer(kind)
+            failing_answer = self._failing_answer(request, kind)
             self.failures += bool(failing_answer)
         time.sleep(self.delay)
         status, headers, body = (failing_answer or self.answer)(request)
         with self._lock:
             self.bytes_read[request.path] += len(body) if request.method != "HEAD" else 0
         return status, headers, body
+
+    def finish_request(self, connection, client_address):
+        if not self.certificate:
+            return super().finish_request(connection, client_address)
+        # The first message of TLS names the protocols that the client speaks, and only gRPC's has HTTP/2.
+        self.grpc_connections += b"\x00\x03\x02h2" in connection.recv(4096, socket.MSG_PEEK)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.certificate)
+        with context.wrap_socket(connection, server_side=True) as secured:
+            return super().finish_request(secured, client_address)
 
     def handle_error(self, request, client_address):
         pass  # a client that is killed drops its connections
@@ -167,9 +191,9 @@ class Server(ThreadingHTTPServer):
         self.go_down()
         self.server_close()
 
-    def _failing_answer(self, kind):
+    def _failing_answer(self, request, kind):
         for fault in self._faults:
-            if fault.kind not in (None, kind) or not fault.count:
+            if fault.kind not in (None, kind) or not fault.count or (fault.when and not fault.when(request)):
                 continue
             if fault.after:
                 fault.after -= 1

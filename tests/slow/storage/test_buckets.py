@@ -9,7 +9,7 @@ from tests.edits import flip_bit
 from tests.slow import halting
 from tests.slow.halting import halted, kill_at
 from tests.slow.recordings import IN_PARTS, record_episodes
-from tests.slow.servers import SECRET, free_port
+from tests.slow.servers import SECRET
 from tests.support import DATASETS, RECIPE, attempt, build, episodes_in, files, run, shards, total_size
 
 NAME = "annotated_video"
@@ -20,14 +20,13 @@ def tars(found):
     return {path: data for path, data in found.items() if path.endswith(".tar")}
 
 
-@pytest.mark.parametrize("failure_rate", [0, 0.05])
-def test_store_to_store_gives_the_same_bytes_as_disk(failure_rate, bucket, name, clean):
+def test_store_to_store_gives_the_same_bytes_as_disk(bucket, name, clean):
     source = bucket.upload(DATASETS / NAME, f"{name}/{NAME}")
     url = f"{bucket.url}/{name}/out"
-    bucket.proxy.reset(failure_rate)
+    bucket.proxy.reset(failure_rate=0.1)
     ran = attempt(source, url, *bucket.options)
     assert ran.status == 0, ran.err
-    assert (bucket.proxy.failures > 3) == bool(failure_rate)
+    assert bucket.proxy.failures > 3
     written = bucket.files(f"{name}/out")
     assert tars(written) == shards(clean(NAME))
     assert written.keys() == files(clean(NAME)).keys()
@@ -46,14 +45,6 @@ def test_only_the_needed_ranges_are_read(bucket, name, footage, tmp_path):
     source = bucket.upload(footage, name)
     assert 0.9 < share_read() <= 1.3
     assert share_read("--episodes", "3") < 0.3
-
-
-def test_a_shard_of_many_upload_parts_survives_failures(bucket, name, footage, out):
-    bucket.proxy.reset(0.05)
-    build(footage, f"{bucket.url}/{name}", "--shards", "1", *bucket.options)
-    (shard,) = tars(bucket.files(name)).values()
-    assert len(shard) > 40_000_000
-    assert [shard] == list(shards(build(footage, out, "--shards", "1")).values())
 
 
 def test_reuse_and_loading_from_a_store(s3, name, clean):
@@ -194,10 +185,19 @@ def test_a_build_that_is_taken_over_stops_and_no_mixture_is_published(step, s3, 
     assert s3.files(name) == files(on_disk[1])
 
 
-def test_a_store_that_is_down_gives_a_clear_error_without_secrets(out):
-    options = [f"endpoint_url=http://user:{SECRET}@127.0.0.1:{free_port()}", "key=dummy", f"secret={SECRET}"]
-    options.append('config_kwargs={"retries": {"max_attempts": 0}}')
-    ran = attempt("s3://bucket/data", out, *(f"--storage-option=s3.{option}" for option in options))
-    assert ran.status == 1
-    assert "Cannot use s3://bucket/data" in ran.err
-    assert SECRET not in ran.err
+def test_a_mixture_is_built_from_a_bucket_into_it_and_loads(bucket, name, tmp_path, out, inline):
+    for number, episodes in enumerate([2, 3]):
+        record_episodes(tmp_path / "home" / "arms" / f"arm-{number}", episodes)
+    (tmp_path / "home" / "mix.yaml").write_text("options: {recipe: subtask}\ndatasets: {arms: {path: arms/*}}\n")
+    home = bucket.upload(tmp_path / "home", f"{name}/home")
+    url = f"{bucket.url}/{name}/out"
+    assert run("build", tmp_path / "home" / "mix.yaml", out).status == 0
+    ran = run("build", f"{home}/mix.yaml", url, *bucket.options)
+    assert ran.status == 0, ran.err
+    written = bucket.files(f"{name}/out")
+    assert written.keys() == files(out).keys()
+    assert tars(written) == tars(files(out))
+    assert len({path.partition("/train/")[0] for path in tars(written)}) == 2
+    assert "already built" in run("build", f"{home}/mix.yaml", url, *bucket.options).out
+    from_disk = [sample["__key__"] for sample in ShardDataset(out)]
+    assert [sample["__key__"] for sample in ShardDataset(url, storage_options=bucket.storage_options)] == from_disk

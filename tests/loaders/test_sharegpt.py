@@ -47,10 +47,8 @@ def test_the_turns_before_each_target_are_one_and_those_after_the_last_are_dropp
 
 def test_neighbouring_targets_share_a_turn_and_keep_their_words_beside_their_calls():
     messages = [turn("assistant", "Yes.", tool_calls=[CALL, CALL]), turn("assistant", "", tool_calls=[CALL])]
-    assert folded(messages, [0, 1]) == (
-        [("user", ""), ("assistant", f"Yes.\n{CALL_TEXT}\n{CALL_TEXT}\n{CALL_TEXT}")],
-        0,
-    )
+    answer = "\n".join(["Yes.", CALL_TEXT, CALL_TEXT, CALL_TEXT])
+    assert folded(messages, [0, 1]) == ([("user", ""), ("assistant", answer)], 0)
 
 
 def test_an_empty_target_is_none():

@@ -56,13 +56,13 @@ def row_of(sample: StoredSample, dataset: ExportedDataset) -> dict[str, Any] | N
 
 
 def _image(sample: StoredSample, member: Member) -> dict[str, Any]:
-    data = sample[member.suffix]
+    data = bytes(sample[member.suffix])  # PyArrow never lets go of a memoryview, and so of all that was read with it
     if member.kind == "depth":
         data = _grey_png(data)
     return {"bytes": data, "path": f"{sample['__key__']}.{member.suffix}"}
 
 
-def _grey_png(depth_png: memoryview) -> bytes:
+def _grey_png(depth_png: bytes) -> bytes:
     """A trainer would clip 16 bits to 8, which leaves everything beyond 255 mm white."""
     depths = np.asarray(Image.open(io.BytesIO(depth_png), formats=["PNG"]))
     buffer = io.BytesIO()

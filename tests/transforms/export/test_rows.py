@@ -2,6 +2,7 @@
 
 import io
 import json
+import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -14,7 +15,20 @@ from robobake.transforms.export import planning, writing
 from tests.edits import DATA, edit_column, edit_feature, picture_bytes
 from tests.exports import export, exported_rows, plain_text, target_texts
 from tests.jobs.mixtures.pair import PAIR, write_mixture
-from tests.support import FORMATS, FRONT, WRIST, barcode, expected, files, manifest, pixels, run, samples
+from tests.support import (
+    FORMATS,
+    FRONT,
+    WRIST,
+    barcode,
+    expected,
+    files,
+    manifest,
+    pixels,
+    run,
+    samples,
+    shards,
+    total_size,
+)
 from tests.support import build as build_of
 
 NAME = "annotated_video"
@@ -48,6 +62,18 @@ def test_each_sample_with_a_target_is_a_row_of_lerobots_rendering_and_the_builds
         assert [image["bytes"] for image in row["images"]] == [sample[f"{camera}.jpg"] for camera in cameras]
         assert json.loads(row["tools"]) == manifest(build)["tools"]
         assert [row["episode_index"], row["frame_index"]] == [sample["json"][key] for key in list(row)[-2:]]
+
+
+def test_no_shard_stays_in_memory(clean, tmp_path, inline):
+    build = clean(NAME)
+    export(build, tmp_path / "first")  # whatever is imported or cached once
+    tracemalloc.start()
+    try:
+        export(build, tmp_path / "second")
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < total_size(shards(build)) / 10
 
 
 def test_the_card_and_the_dataset_info_name_each_split(clean, out):

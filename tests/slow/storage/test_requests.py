@@ -192,3 +192,18 @@ def test_a_file_too_large_for_one_copy_is_still_moved(s3, name):
     s3.proxy.interfere(lambda request: s3_error(400, "InvalidRequest", "The copy source is too large."), kind="copy")
     store.move([("from", "to")])
     assert s3.files(name) == {"to": b"data"}
+
+
+def test_a_bucket_in_another_region_is_found_though_botocore_does_not_retry(s3, name):
+    s3.fs.pipe_file(f"bucket/{name}/file", b"data")
+    status, headers, body = s3_error(301, "PermanentRedirect", "Use the specified endpoint.")
+    s3.proxy.reset()
+    s3.proxy.interfere(
+        lambda request: (status, headers | {"x-amz-bucket-region": "eu-west-1"}, body),
+        count=100,
+        when=lambda request: "/eu-west-1/" not in request.headers["Authorization"],
+    )
+    store = s3.open(name, client_kwargs={"region_name": "us-west-2"})
+    assert [store.read("file"), store.read("file", 2)] == [b"data", b"ta"]
+    assert cost(s3) == {"read": 3}
+    s3.proxy.reset()

@@ -66,7 +66,7 @@ class Client:
 
         def find() -> list[File]:
             filesystem, root = self._fresh_filesystem()
-            entries = filesystem.find(join(root, folder), detail=True)
+            entries = filesystem.find(_below(root, folder), detail=True)
             files = {name: entry for name, entry in entries.items() if entry["type"] == "file"}
             return [listed_file(name[len(root) + 1 :], entry) for name, entry in files.items()]
 
@@ -87,7 +87,7 @@ class Client:
 
         def describe() -> File:
             filesystem, root = self._fresh_filesystem()
-            return listed_file(path, filesystem.info(join(root, path)))
+            return listed_file(path, filesystem.info(_below(root, path)))
 
         return self.send(describe)
 
@@ -98,7 +98,7 @@ class Client:
             filesystem, root = self.open_filesystem()
             # A blocking filesystem reads through a file object, which would read ahead.
             no_read_ahead = {} if filesystem.async_impl else {"cache_type": "none"}
-            return cast(bytes, filesystem.cat_file(join(root, path), start=start, end=end, **no_read_ahead))
+            return cast(bytes, filesystem.cat_file(_below(root, path), start=start, end=end, **no_read_ahead))
 
         return self.send(fetch)
 
@@ -108,7 +108,7 @@ class Client:
         def upload() -> T:
             with self.diagnosing():
                 filesystem, root = self.open_filesystem()
-                file = filesystem.open(join(root, path), "wb", autocommit=False, block_size=_UPLOAD_BLOCK_BYTES)
+                file = filesystem.open(_below(root, path), "wb", autocommit=False, block_size=_UPLOAD_BLOCK_BYTES)
             try:
                 result = fill(self.diagnosing()(lambda data: file.write(memoryview(data))))
                 with self.diagnosing():
@@ -129,7 +129,7 @@ class Client:
 
         def copy_file() -> None:
             filesystem, root = self._fresh_filesystem()
-            filesystem.cp_file(join(root, source), join(root, target))
+            filesystem.cp_file(_below(root, source), _below(root, target))
 
         self.send(copy_file)
 
@@ -139,7 +139,7 @@ class Client:
         def remove_file(path: str) -> None:
             filesystem, root = self.open_filesystem()
             with contextlib.suppress(FileNotFoundError):
-                filesystem.rm_file(join(root, path))
+                filesystem.rm_file(_below(root, path))
 
         in_threads(lambda path: self.send(lambda: remove_file(path)), paths, self.requests_at_once)
 
@@ -159,6 +159,11 @@ class Client:
 def join(folder: str, path: str) -> str:
     """Either may be empty."""
     return f"{folder}/{path}".rstrip("/") if folder else path
+
+
+def _below(root: str, path: str) -> str:
+    """A filesystem's top folder is spelt as nothing, and paths in it still begin with a slash."""
+    return f"{root}/{path}".rstrip("/")
 
 
 def listed_file(path: str, entry: Mapping[str, Any]) -> File:

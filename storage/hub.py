@@ -173,11 +173,11 @@ class HubClient(Client):
         return str(self._call("GET", f"{self._api}/revision/{quote(revision, safe='')}?expand=sha").json()["sha"])
 
     def _call(self, method: str, address: str, headers: Mapping[str, str] | None = None, **options: Any) -> Any:
+        options = {"follow_redirects": True, "timeout": (CONNECT_SECONDS, SILENCE_SECONDS)} | options
+
         def request() -> Any:
             login = hub.build_hf_headers(token=self._token if self._is_on_the_hub(address) else False)
-            timeouts = (CONNECT_SECONDS, SILENCE_SECONDS)
-            session = hub.get_session()
-            answer = session.request(method, address, headers={**login, **(headers or {})}, timeout=timeouts, **options)
+            answer = hub.get_session().request(method, address, headers={**login, **(headers or {})}, **options)
             hub.hf_raise_for_status(answer)
             return answer
 

@@ -25,7 +25,7 @@ def make_client(url: str, arguments: Mapping[str, Any], contact: Contact) -> Cli
     """The client that suits the URL's protocol. Its library is imported only now, since it is an extra."""
     protocols = url.partition("://")[0].split("::")
     classes = [_filesystem_class(protocol) for protocol in protocols]
-    if len(protocols) == 2 and issubclass(classes[0], CachingFileSystem):
+    if len(protocols) == 2 and url.count("://") == 1 and issubclass(classes[0], CachingFileSystem):
         return _CachingClient(url, arguments, contact)
     extra = EXTRAS.get(protocols[0]) if "::" not in url else None
     if extra == "s3":

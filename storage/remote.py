@@ -14,7 +14,7 @@ import msgspec
 from fsspec.spec import AbstractBufferedFile
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import EnvironmentalError
+from robobake.schemas.errors import EnvironmentalError, RobobakeError
 from robobake.storage.client import Client
 from robobake.storage.failures import PastTheEndError, StoreError
 from robobake.storage.patience import Contact, in_threads
@@ -29,7 +29,7 @@ _CLIENTS_KEPT = 1024
 # Hiding a value of under four characters would garble the words around it.
 _TEXT_OPTION = re.compile(r'"([^"]*)":"([^"]{4,})"')
 _SECRET_NAME = re.compile("key|secret|token|pass|credential|auth", re.IGNORECASE)
-_URL_LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\w[\w-]*=\S+")
+_URL_LOGIN_OR_QUERY = re.compile(r"""(?<=://)[^/\s]*@|(?<=\w)\?\w[\w-]*=\S*[^\s"').]""")
 _HUB_COMMIT = re.compile(r"hf://[^@]*@([0-9a-f]{40})")
 _SERVER = re.compile(r"\w+://[^/]*")
 
@@ -42,6 +42,8 @@ class RemoteStore(Store, frozen=True):
     @classmethod
     def at(cls, url: str, arguments: Mapping[str, Any]) -> "RemoteStore":
         """The store that `fsspec.url_to_fs(url, **arguments)` opens. Each process adds its own fsspec configuration."""
+        if "://" not in url.rstrip("/"):
+            raise RobobakeError(f"{url} names no bucket or folder. Write it as {url}NAME/PATH.")
         store = cls(url.rstrip("/"), pickle.dumps(dict(arguments)))
         store._contact().was_opened_here = True
         return store

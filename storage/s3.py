@@ -52,7 +52,7 @@ class S3Client(BucketClient):
             if isinstance(link, ResponseParserError):  # an overloaded server may cut its XML short
                 return failures.UnclearError(type(link).__name__)
             if isinstance(link, ClientError):
-                return self._diagnose_code(link.response.get("Error", {})) or failures.diagnose(link)
+                return self._diagnose_answer(link.response.get("Error", {}), failures.http_status(link))
         return failures.diagnose(error)
 
     def call(self, method: str, **parameters: Any) -> Any:
@@ -114,21 +114,22 @@ class S3Client(BucketClient):
             answer = self.filesystem.call_s3("delete_objects", Bucket=self.bucket, Delete=deletion)
             for error in answer.get("Errors", ()):
                 if error.get("Code") != "NoSuchKey":
-                    raise self._diagnose_code(error) or failures.StoreError(_words(error))
+                    raise self._diagnose_answer(error, status=None)
 
         self.send(delete)
 
-    def _diagnose_code(self, error: Mapping[str, str]) -> failures.StoreError | None:
+    def _diagnose_answer(self, error: Mapping[str, str], status: int | None) -> failures.StoreError | FileNotFoundError:
         code = error.get("Code")
+        words = f"{code}: {error.get('Message')}"
         if code == "NoSuchBucket":
             return failures.NoBucketError(self.bucket)
         if code == "NoSuchUpload":
-            return failures.LostUploadError(_words(error))
+            return failures.LostUploadError(words)
         if code in _PASSING_CODES:
-            return failures.BusyError(_words(error))
+            return failures.BusyError(words)
         if code in _REFUSING_CODES:
-            return failures.RefusedError(_words(error))
-        return None
+            return failures.RefusedError(words)
+        return failures.diagnose_status(status, words) if status else failures.StoreError(words)
 
 
 class _MultipartUpload:
@@ -168,7 +169,3 @@ class _MultipartUpload:
             expected = f"{hashlib.md5(digests, usedforsecurity=False).hexdigest()}-{len(self._parts)}"
             return bool(self._client.describe(self._key)["ETag"].strip('"') == expected)
         return False
-
-
-def _words(error: Mapping[str, str]) -> str:
-    return f"{error.get('Code')}: {error.get('Message')}"

@@ -59,3 +59,12 @@ def test_the_advice_to_upload_to_the_hub_gives_shards_that_fit_its_folders(out):
     options = re.search(r"--shards \d+", attempt(DATASETS / "annotated_video", "hf://datasets/lab/out").err)[0].split()
     build(DATASETS / "annotated_video", out, "--shards", "1")
     assert int(options[1]) == 10_000 // len(list((out / "train").iterdir()))
+
+
+def test_a_url_of_only_a_protocol_is_refused(out):
+    assert "memory:// names no bucket or folder" in refused("memory://", out)
+
+
+def test_a_urls_login_and_query_are_hidden_and_the_words_around_it_stay():
+    text = 'failed (at "https://user:word@host/file?a=1&signature=abc.def"). Check it.'
+    assert open_store("memory://folder").redact(text) == 'failed (at "https://host/file"). Check it.'

@@ -5,12 +5,14 @@ from robobake.storage.opening import is_local, open_store
 from robobake.storage.protocols import EXTRAS
 from robobake.storage.remote import RemoteStore
 from robobake.storage.store import Location, StorageOptions, Store, Write
+from robobake.storage.threads import RequestThreads
 
 __all__ = [
     "EXTRAS",
     "LocalStore",
     "Location",
     "RemoteStore",
+    "RequestThreads",
     "StorageOptions",
     "Store",
     "Write",

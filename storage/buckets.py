@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from robobake.schemas.dataset import File
 from robobake.storage.client import Client, FileSystem, join, listed_file
 from robobake.storage.failures import BadRequestError, NoBucketError, RefusedError
-from robobake.storage.patience import in_threads
 from robobake.storage.store import Write
+from robobake.storage.threads import in_threads
 from robobake.storage.uploads import Upload, upload
 
 T = TypeVar("T")

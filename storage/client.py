@@ -13,8 +13,9 @@ import fsspec
 
 from robobake.schemas.dataset import File
 from robobake.storage import failures
-from robobake.storage.patience import Contact, in_threads
+from robobake.storage.patience import Contact
 from robobake.storage.store import Write
+from robobake.storage.threads import in_threads
 
 T = TypeVar("T")
 FileSystem = Any  # fsspec has no type information

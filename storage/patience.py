@@ -2,18 +2,16 @@
 
 import random
 import sys
-import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable
 from typing import TypeVar
 
 import tenacity
 
 from robobake.storage.failures import BusyError, NoAnswerError, PassingError, RateLimitError, UnclearError
+from robobake.storage.threads import abandonment
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 _LONG_PATIENCE_SECONDS = 600
 _SHORT_PATIENCE_SECONDS = 5
@@ -24,7 +22,6 @@ _CLEAR_LINE = "\r\x1b[K"  # a progress bar may be on it
 # The longest pause is short, because it is added to what an outage costs.
 _BACK_OFF = tenacity.wait_exponential(multiplier=0.1, max=4)
 _JITTER = random.SystemRandom()  # the shared generator is a trainer's, which may have seeded it
-_thread = threading.local()  # `abandoned` is set in the threads of `in_threads`
 
 
 class Contact:
@@ -45,7 +42,7 @@ class Contact:
 
     def patiently(self, request: Callable[[], T]) -> T:
         """Wait out rate limits however long they last, and passing errors for up to ten minutes."""
-        abandoned = getattr(_thread, "abandoned", None) or threading.Event()
+        abandoned = abandonment()
         if isinstance(sys.exception(), KeyboardInterrupt):  # tidying up after Ctrl-C is not worth a wait
             abandoned.set()
         is_abandoned = tenacity.stop_when_event_set(abandoned)
@@ -122,22 +119,6 @@ def tell(line: str) -> None:
     printable = "".join(character for character in line if character.isprintable())
     start = _CLEAR_LINE if sys.stderr.isatty() else ""
     print(f"{start}{printable}\n", end="", file=sys.stderr, flush=True)  # in one write, since workers print at once
-
-
-def in_threads(action: Callable[[T], R], items: Sequence[T], at_once: int) -> list[R]:
-    """The results, in order. After an error or Ctrl-C, requests that are waiting to be sent again give up."""
-    if len(items) == 1:
-        return [action(items[0])]
-    abandoned = threading.Event()
-    with ThreadPoolExecutor(at_once, initializer=setattr, initargs=(_thread, "abandoned", abandoned)) as threads:
-        try:
-            futures = [threads.submit(action, item) for item in items]
-            for future in as_completed(futures):
-                future.result()
-            return [future.result() for future in futures]
-        finally:
-            abandoned.set()
-            threads.shutdown(cancel_futures=True)
 
 
 def _error_of(state: tenacity.RetryCallState, kind: type[T]) -> T:

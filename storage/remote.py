@@ -17,9 +17,10 @@ from robobake.schemas.dataset import File
 from robobake.schemas.errors import EnvironmentalError, RobobakeError
 from robobake.storage.client import Client
 from robobake.storage.failures import PastTheEndError, StoreError
-from robobake.storage.patience import Contact, in_threads
+from robobake.storage.patience import Contact
 from robobake.storage.protocols import make_client
 from robobake.storage.store import RangeToRead, Store, Write
+from robobake.storage.threads import in_threads
 
 T = TypeVar("T")
 

@@ -1,7 +1,5 @@
 """Finding the datasets that a mixture file lists, and reading each one's `meta/info.json`."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 from msgspec import Struct
 
 from robobake.jobs.mixtures.document import Listing
@@ -10,7 +8,7 @@ from robobake.jobs.mixtures.names import check_distinct, names_for, some_of
 from robobake.jobs.mixtures.options import OptionReader, Options
 from robobake.schemas.dataset import Info
 from robobake.schemas.errors import EnvironmentalError, Problem, RobobakeError
-from robobake.storage import Store, open_store
+from robobake.storage import RequestThreads, Store, open_store
 from robobake.transforms.output.lerobot_meta import holds_a_dataset
 from robobake.transforms.source.meta.metadata import Metadata
 
@@ -48,7 +46,7 @@ def find_datasets(listings: list[Listing], options: OptionReader, home: Home) ->
     options_by_key = {listing.key: options.for_dataset(listing.options) for listing in listings}
     search = Search([], {}, [])
     wanted: list[_Wanted] = []
-    with ThreadPoolExecutor(READS_AT_ONCE) as threads:
+    with RequestThreads(READS_AT_ONCE) as threads:
         for listing in listings:
             if home.is_pattern(listing.path.value):
                 wanted += _expand(listing, home, threads, search.notes)
@@ -65,7 +63,7 @@ def find_datasets(listings: list[Listing], options: OptionReader, home: Home) ->
     return search
 
 
-def _expand(listing: Listing, home: Home, threads: ThreadPoolExecutor, notes: list[str]) -> list[_Wanted]:
+def _expand(listing: Listing, home: Home, threads: RequestThreads, notes: list[str]) -> list[_Wanted]:
     try:
         folders = home.matches(listing.path.value)
     except RobobakeError as error:

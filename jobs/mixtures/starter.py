@@ -4,7 +4,6 @@ import argparse
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
@@ -17,7 +16,7 @@ from robobake.jobs.terminal.printing import say
 from robobake.schemas.dataset import Feature, matching_keys
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.settings import Settings
-from robobake.storage import StorageOptions, is_local
+from robobake.storage import RequestThreads, StorageOptions, is_local
 from robobake.transforms.source import Dataset, open_source
 from robobake.transforms.source.meta.metadata import Metadata
 from robobake.transforms.source.opening import folder_name
@@ -38,7 +37,7 @@ def starter_text(locations: Sequence[str], storage_options: StorageOptions | Non
     """The file's YAML. Its paths are absolute, so it can be saved anywhere."""
     if len(locations) > MAX_DATASETS:
         raise RobobakeError(f"A mixture may have at most {MAX_DATASETS:,} datasets. Give fewer.")
-    with ThreadPoolExecutor(READS_AT_ONCE) as threads:
+    with RequestThreads(READS_AT_ONCE) as threads:
         datasets = list(threads.map(lambda location: _open(location, storage_options), locations))
     names = _names(datasets)
     cameras = [_cameras(dataset) for dataset in datasets]

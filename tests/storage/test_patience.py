@@ -14,7 +14,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 from robobake.schemas.errors import EnvironmentalError
 from robobake.storage import open_store, patience, remote
 from robobake.storage.failures import NoAnswerError, RateLimitError
-from robobake.storage.patience import Contact, in_threads
+from robobake.storage.patience import Contact
+from robobake.storage.threads import in_threads
 
 SECRET = "hunter22"
 
@@ -63,7 +64,7 @@ def weather(monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: weather.now)
     monkeypatch.setattr("tenacity.time", clock)
     monkeypatch.setattr(patience, "time", clock)
-    monkeypatch.setattr(patience, "threading", SimpleNamespace(Event=InstantEvent))
+    monkeypatch.setattr(patience, "abandonment", InstantEvent)
     return weather
 
 

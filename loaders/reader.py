@@ -1,8 +1,7 @@
 """Reading samples from a finished build by byte range, each checked against its shard's table. Needs no torch."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +16,7 @@ from robobake.schemas.mixture import MixtureManifest, parse_any_manifest
 from robobake.schemas.shard import BLOCK
 from robobake.schemas.table import Records
 from robobake.storage import Location, RemoteStore, Store, is_local, open_store
+from robobake.storage.threads import in_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,8 +40,7 @@ class BuildReader:
         """Takes whatever fsspec does, such as a chained URL or a credentials object. The Hub is read at one commit."""
         if is_local(location):
             return cls(open_store(location))
-        store = RemoteStore.at(str(location), storage_options or {})
-        return cls(store.pinned() if store.url.startswith("hf://") else store)
+        return cls(RemoteStore.at(str(location), storage_options or {}).pinned())
 
     @property
     def store(self) -> Store:
@@ -77,12 +76,9 @@ class BuildReader:
 
     def samples(self, shard: Shard, first: int, stop: int) -> list[StoredSample]:
         """Consecutive samples, undecoded: `__key__`, `__url__` and each member's bytes by its suffix."""
-        if not 0 <= first <= stop <= shard.samples:
-            raise IndexError(f"{shard.path} has {shard.samples} samples, and not those from {first} to {stop}.")
-        if first == stop:
-            return []
-        with self._explaining_mismatches(shard):
-            return self._checked_samples(shard, first, stop)
+        samples = self._checked_samples(shard, first, stop)
+        self._check_not_replaced([shard])
+        return samples
 
     def pick(self, places: Sequence[tuple[Shard, int]]) -> list[StoredSample]:
         """The samples with these numbers in these shards, in this order. A remote store is asked for all at once."""
@@ -90,7 +86,8 @@ class BuildReader:
         if self.is_remote:  # or else all the runs of a shard would fetch its table
             unknown_shards = {shard for shard, _ in runs if not self._extents.knows(shard)}
             self.each(self._fetch_table, list(unknown_shards))
-        fetched = self.each(lambda run: self.samples(run[0], run[1].start, run[1].stop), runs)
+        fetched = self.each(lambda run: self._checked_samples(run[0], run[1].start, run[1].stop), runs)
+        self._check_not_replaced(shard for shard, _ in runs)
         by_place = {}
         for (shard, numbers), samples in zip(runs, fetched):
             for number, sample in zip(numbers, samples):
@@ -106,16 +103,21 @@ class BuildReader:
 
     def each(self, read: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """The result for each item. Reads of a remote store are made at the same time."""
-        if not self.is_remote or len(items) < 2:
-            return [read(item) for item in items]
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            return list(threads.map(read, items))
+        if self.is_remote:
+            return in_threads(read, items, _REQUESTS_AT_ONCE)
+        return [read(item) for item in items]
 
     def _fetch_table(self, shard: Shard) -> None:
         with self._explaining_mismatches(shard):
             self._extents.of(shard, 0, 1)
 
     def _checked_samples(self, shard: Shard, first: int, stop: int) -> list[StoredSample]:
+        if not 0 <= first <= stop <= shard.samples:
+            raise IndexError(f"{shard.path} has {shard.samples} samples, and not those from {first} to {stop}.")
+        with self._explaining_mismatches(shard):
+            return self._read_run(shard, first, stop) if first < stop else []
+
+    def _read_run(self, shard: Shard, first: int, stop: int) -> list[StoredSample]:
         extents = self._extents.of(shard, first, stop).tolist()
         start = extents[0][0]
         end = extents[-1][0] + extents[-1][1]
@@ -128,10 +130,16 @@ class BuildReader:
             if not is_sound:
                 raise MismatchError(shard.path, number)
             samples.append(split_members(onwards[:size], shard.path))
-        # Only the manifest can show that a shard without a table is still the same one.
-        if not has_checksums and not self._is_still_listed(shard):
-            raise MismatchError(shard.path)
         return samples
+
+    def _check_not_replaced(self, shards: Iterable[Shard]) -> None:
+        """Only the manifest can show that a shard without a table is still the same. A Hub commit cannot change."""
+        without_table = [shard for shard in shards if not shard.table_checksum]
+        if without_table and not self._store.revision:
+            listed = {folder: self._listed_checksums(folder) for folder in set(map(_folder_of, without_table))}
+            for shard in without_table:
+                if shard.checksum not in listed[_folder_of(shard)]:
+                    raise self._replaced(shard)
 
     @contextlib.contextmanager
     def _explaining_mismatches(self, shard: Shard) -> Iterator[None]:
@@ -146,23 +154,26 @@ class BuildReader:
             raise self._error(shard, problem) from None
 
     def _error(self, shard: Shard, problem: str) -> RobobakeError:
-        if self._is_still_listed(shard):
-            return RobobakeError(f"{problem}. `robobake verify` lists all damage, and `robobake update` mends it.")
+        if shard.checksum not in self._listed_checksums(_folder_of(shard)):
+            return self._replaced(shard)
+        return RobobakeError(f"{problem}. `robobake verify` lists all damage, and `robobake update` mends it.")
+
+    def _replaced(self, shard: Shard) -> RobobakeError:
         return RobobakeError(
             f"{self._store.show(_folder_of(shard))} has been replaced or removed since it was opened, and "
             f"{shard.path} is no longer the same. Open it again, and start a new epoch."
         )
 
-    def _is_still_listed(self, shard: Shard) -> bool:
-        folder = _folder_of(shard)
+    def _listed_checksums(self, folder: str) -> set[str]:
+        """Those of the shards that the manifest lists now."""
         manifest_file = self._store.stat(folder + MANIFEST)
         if manifest_file is None:
-            return False
+            return set()
         known_file, checksums = self._listings.get(folder, (None, set()))
         if manifest_file != known_file:
-            checksums = {listed.checksum for listed in self.manifest(folder).shards}
+            checksums = {shard.checksum for shard in self.manifest(folder).shards}
             self._listings[folder] = (manifest_file, checksums)
-        return shard.checksum in checksums
+        return checksums
 
     def _name_of(self, shard: Shard, number: int) -> str:
         """A sample's key, or else its number. Its own headers may be what is damaged, so they are not asked."""

@@ -145,5 +145,6 @@ def test_a_replaced_build_of_the_first_format_is_an_error(first_format):
     reader.samples(shard, 0, 1)
     manifest = first_format / "manifest.json"
     manifest.write_text(manifest.read_text().replace(shard.checksum, "0"))
-    with pytest.raises(RobobakeError, match="has been replaced"):
-        reader.samples(shard, 0, 1)
+    for read in (lambda: reader.samples(shard, 0, 1), lambda: reader.pick([(shard, 0)])):
+        with pytest.raises(RobobakeError, match="has been replaced"):
+            read()

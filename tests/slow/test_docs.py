@@ -1,27 +1,16 @@
-"""The examples in docs/training.md run, and those that train learn. So does one that users may have copied."""
+"""The examples in docs/training.md run, and so does one that users may have copied. TRL's is in `test_trl.py`."""
 
-import json
-import math
 import re
 import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
-from tests.slow.models import shrunken_model
 from tests.support import ROOT, build, run, samples, shards
 
 PAGE = (ROOT / "docs/training.md").read_text()
 EXAMPLES = dict(re.findall(r"(?s)## (\w+)\n(?:(?!\n## ).)*?```python\n(.*?)```", PAGE))
-WITH_A_SMALL_MODEL = """\
-from transformers import AutoModelForImageTextToText as Model
-Model.from_pretrained = lambda _, load=Model.from_pretrained: load("small")
-import trl
-trl.SFTConfig = lambda *args, make=trl.SFTConfig, **options: make(*args, **options | {"learning_rate": 1e-3})
-"""
-PRINT_LOSSES = "print([entry['loss'] for entry in trainer.state.log_history if 'loss' in entry])"
 
 
 @pytest.fixture(scope="module")
@@ -34,8 +23,8 @@ def workplace(tmp_path_factory):
     return folder
 
 
-def run_example(name, folder, before="", after=""):
-    (folder / "example.py").write_text(before + EXAMPLES[name] + after)
+def run_example(name, folder, before):
+    (folder / "example.py").write_text(before + EXAMPLES[name])
     ran = subprocess.run([sys.executable, "example.py"], cwd=folder, capture_output=True, text=True, timeout=600)
     assert ran.returncode == 0, ran.stderr
     return ran.stdout.splitlines()
@@ -52,14 +41,6 @@ def test_the_lerobot_example_learns(workplace):
     lines = run_example("LeRobot", workplace, before="import torch; torch.manual_seed(0)\n")
     losses = [float(line) for line in lines]
     assert losses[-1] < losses[0] / 2
-
-
-def test_the_trl_example_learns(workplace):
-    shrunken_model().save_pretrained(workplace / "small")
-    lines = run_example("TRL", workplace, before=WITH_A_SMALL_MODEL, after=PRINT_LOSSES)
-    losses = [loss for loss in json.loads(lines[-1]) if loss]
-    assert all(map(math.isfinite, losses))
-    assert np.mean(losses[-4:]) < np.mean(losses[:4]) - 1
 
 
 FIRST_PIPELINE_EXAMPLE = """\

@@ -3,12 +3,8 @@
 import copy
 import itertools
 import json
-import os
 import shutil
-import subprocess
-import sys
 import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +18,7 @@ from torchvision.io import decode_jpeg
 from robobake.loaders import IndexedDataset, ShardDataset
 from robobake.recipes import RobobakeError
 from tests.edits import flip
-from tests.slow.servers import ONLY_LOOPBACK, free_port
+from tests.slow.loaders.launching import torchrun
 from tests.support import FORMATS, FRONT, barcode, modules_loaded_by, samples
 
 NAME = "declared_types"
@@ -241,20 +237,7 @@ def test_without_decoding_pictures_are_the_stored_files(format, clean):
 
 
 def test_torchrun_finishes_and_resumes_an_epoch(text, tmp_path):
-    launch = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={free_port()}",
-    ]
-    script = [Path(__file__).with_name("distributed_epoch.py"), tmp_path, *text.values()]
-    subprocess.run(
-        [*ONLY_LOOPBACK, sys.executable, *launch, *script],
-        check=True,
-        timeout=240,
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
-    )
+    torchrun("distributed_epoch.py", tmp_path, *text.values())
     ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1)]
     for build in map(str, text.values()):
         seen = [index for rank in ranks for batch in rank[build]["whole"] for index in batch]

@@ -11,11 +11,9 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from PIL import Image
 
-from robobake.loaders.chat import ChatLayout
+from robobake.loaders.chat import ChatLayout, depth_as_grey, full_camera_key
 from robobake.loaders.normalization import Scaling
 from robobake.loaders.tensors import as_byte_tensor, decode_jpeg, decode_planes, list_of_files, stack
-from robobake.schemas.dataset import matching_keys
-from robobake.schemas.errors import RobobakeError, unknown
 from robobake.schemas.manifest import Manifest
 from robobake.schemas.sample import Member, SampleJson
 
@@ -58,7 +56,7 @@ class Format:
         if cameras is None:
             self.cameras = list(built_cameras)
         else:
-            self.cameras = [_full_camera_key(name, built_cameras) for name in cameras]
+            self.cameras = [full_camera_key(name, built_cameras) for name in cameras]
         unwanted = set(built_cameras) - set(self.cameras)
         self.members = [member for member in manifest.members if member.feature not in unwanted]
 
@@ -101,13 +99,6 @@ class Format:
         if member.kind == "array" and member.feature in self._scalings:
             return self._scalings[member.feature].normalize(values)
         return values.copy()
-
-
-def _full_camera_key(name: str, built_cameras: Sequence[str]) -> str:
-    matches = matching_keys(name, built_cameras)
-    if len(matches) != 1:
-        raise RobobakeError(unknown("camera", name, built_cameras))
-    return matches[0]
 
 
 class LeRobotFormat(Format):
@@ -248,8 +239,7 @@ class ChatFormat(Format):
     def _image(self, member: Member, sample: Sample) -> Image.Image:
         pixels = self.decode(member, sample[member.suffix])
         if member.kind == "depth":
-            farthest = max(pixels.max(), 1)
-            pixels = (pixels * (_MAX_BRIGHTNESS / farthest)).astype(np.uint8)
+            pixels = depth_as_grey(pixels)
         image = Image.fromarray(pixels)
         return image if image.mode == "RGB" else image.convert("RGB")
 

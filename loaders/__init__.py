@@ -7,14 +7,20 @@ ordering and reading work without it.
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["IndexedDataset", "ShardDataset", "TargetCollator"]
+__all__ = ["IndexedDataset", "ShardDataset", "TargetCollator", "inference_messages"]
 
-_MODULE_BY_NAME = {"IndexedDataset": "indexed", "ShardDataset": "dataset", "TargetCollator": "collator"}
+_MODULE_BY_NAME = {
+    "IndexedDataset": "indexed",
+    "ShardDataset": "dataset",
+    "TargetCollator": "collator",
+    "inference_messages": "prompt",
+}
 
 if TYPE_CHECKING:
     from robobake.loaders.collator import TargetCollator
     from robobake.loaders.dataset import ShardDataset
     from robobake.loaders.indexed import IndexedDataset
+    from robobake.loaders.prompt import inference_messages
 else:
     # Hidden from type checkers, which would otherwise accept any misspelt name.
     def __getattr__(name: str) -> object:

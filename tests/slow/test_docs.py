@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, build, run, samples, shards
+from tests.support import ROOT, build, records, run, samples, shards
 
 PAGE = (ROOT / "docs/training.md").read_text()
-EXAMPLES = dict(re.findall(r"(?s)## (\w+)\n(?:(?!\n## ).)*?```python\n(.*?)```", PAGE))
+EXAMPLES = dict(re.findall(r"(?s)## ([\w ]+)\n(?:(?!\n##).)*?```python\n(.*?)```", PAGE))
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,21 @@ def test_the_examples_that_need_no_robobake(name, workplace):
     lines = run_example(name, workplace, before="import sys; sys.modules['robobake'] = None\n")
     assert len(lines) == (1 if name == "wids" else len(samples(workplace / "shards")))
     assert "role" in lines[-1]
+
+
+def test_the_examples_of_both_datasets_give_every_sample_in_each_epoch(workplace, monkeypatch, capsys):
+    def printed(name):
+        exec(EXAMPLES[name], {})
+        return capsys.readouterr().out.splitlines()
+
+    monkeypatch.chdir(workplace)
+    stored = [str(record["index"]) for record in records(workplace / "shards")]
+    batches = [line.split() for line in printed("ShardDataset")]
+    epochs = [[index for number, *batch in batches if number == epoch for index in batch] for epoch in "01"]
+    epochs.append(" ".join(printed("IndexedDataset")[1:]).split())
+    assert [sorted(epoch, key=int) for epoch in epochs] == [stored] * 3
+    assert epochs[0] != epochs[1]
+    assert sum(int(line.split()[0]) for line in printed("Decoding on a GPU")) == len(stored)
 
 
 def test_the_lerobot_example_learns(workplace):

@@ -27,8 +27,8 @@ def recording_indices(trainer, model, inputs, *arguments, compute_loss=trl.SFTTr
     return compute_loss(trainer, model, inputs, *arguments, **options)
 
 
-def on_processors(*arguments, make=trl.SFTConfig, **options):
-    return make(*arguments, **options | {"use_cpu": True, "learning_rate": LEARNING_RATE})
+def learning_faster(*arguments, make=trl.SFTConfig, **options):
+    return make(*arguments, **options | {"learning_rate": LEARNING_RATE})
 
 
 def train(script):
@@ -46,12 +46,13 @@ def lose_the_last_checkpoint():
 
 
 if __name__ == "__main__":
+    os.environ["ACCELERATE_USE_CPU"] = "true"
     processor = tiny_processor()
     AutoProcessor.from_pretrained = lambda *_, **__: processor
     AutoModelForImageTextToText.from_pretrained = lambda _: tiny_model()
     TargetCollator.__call__ = with_indices
     trl.SFTTrainer.compute_loss = recording_indices
-    trl.SFTConfig = on_processors
+    trl.SFTConfig = learning_faster
 
     runs = {"whole": train("documented.py")}
     lose_the_last_checkpoint()

@@ -1,7 +1,6 @@
 """Pictures to tensors and tensors to batches, with few copies: together they cost as much as JPEG decoding."""
 
 import io
-import os
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,8 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch.utils.data import default_collate, get_worker_info
+
+from robobake.loaders.lending import join_in_shared_memory
 
 _MIN_SHARED_BYTES = 1 << 16  # of one sample's value; smaller ones are quicker to copy than to share
 _BITS_PER_CHANNEL = 8
@@ -41,14 +42,14 @@ def as_byte_tensor(data: memoryview) -> torch.Tensor:
 
 def list_of_files(files: list[torch.Tensor]) -> list[torch.Tensor]:
     """Byte tensors for a batch. They differ in length, so they cannot be stacked."""
-    return files if get_worker_info() is None else _SentAsOne(files)
+    return _SentAsOne(files) if _is_worker_sharing_by_descriptor() else files
 
 
 class _SentAsOne(list[torch.Tensor]):
     """Leaves its worker as one tensor and arrives as a plain list, since each tensor would take a connection."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return _split, (torch.cat(self), [len(file) for file in self])
+        return _split, (join_in_shared_memory(self), [len(file) for file in self])
 
 
 def _split(joined: torch.Tensor, sizes: list[int]) -> list[torch.Tensor]:
@@ -66,28 +67,13 @@ def stack(values: list[Any]) -> Any:
     if first.nbytes < _MIN_SHARED_BYTES:
         tensors = [torch.as_tensor(value) for value in values]
         return torch.stack(tensors).as_subclass(_SentByValue)
-    return _stack_in_shared_memory(values, first)
+    joined = join_in_shared_memory([torch.as_tensor(value, dtype=first.dtype) for value in values])
+    return joined.view(first.dtype).view(len(values), *first.shape)
 
 
 def _is_worker_sharing_by_descriptor() -> bool:
     strategy: str = torch.multiprocessing.get_sharing_strategy()  # type: ignore[no-untyped-call]
     return get_worker_info() is not None and strategy == "file_descriptor"
-
-
-def _stack_in_shared_memory(values: list[Any], first: torch.Tensor) -> torch.Tensor:
-    """Write to the shared file, which fills it without the page fault for every 4 kB that its mapping would cost."""
-    # `_new_shared` and `_share_fd_cpu_` are private to torch. It has no public way to make shared memory without
-    # touching every page, nor to get that memory's descriptor. `default_collate` also calls a `_new_shared`.
-    storage: Any = torch.UntypedStorage._new_shared(first.nbytes * len(values))  # type: ignore[no-untyped-call]
-    descriptor, _ = storage._share_fd_cpu_()
-    for number, value in enumerate(values):
-        tensor = torch.as_tensor(value, dtype=first.dtype).contiguous()
-        data = tensor.view(torch.uint8).numpy().data
-        written = os.pwrite(descriptor, data, number * first.nbytes)
-        if written < first.nbytes:
-            raise OSError("There is not enough shared memory for a batch.")
-    batch = first.new_empty(0).set_(storage)
-    return batch.view(len(values), *first.shape)
 
 
 class _SentByValue(torch.Tensor):

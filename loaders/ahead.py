@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 from msgspec import Struct
 
@@ -10,6 +10,7 @@ from robobake.loaders.contents import DrawnDataset
 from robobake.loaders.members import StoredSample
 from robobake.loaders.order import Buffer
 from robobake.loaders.reader import BuildReader
+from robobake.storage import RequestThreads
 
 # At least one buffer is fetched ahead, and more while there are fewer runs and bytes on their way than this.
 _RUNS_AHEAD = 32
@@ -32,7 +33,7 @@ def read_ahead(
     reader: BuildReader, datasets: Sequence[DrawnDataset], buffers: Iterable[Buffer]
 ) -> Generator[tuple[Buffer, list[StoredSample]], None, None]:
     """Each buffer with the samples of its runs, taken together. An error comes when its buffer's turn does."""
-    threads = ThreadPoolExecutor(_RUNS_AHEAD)
+    threads = RequestThreads(_RUNS_AHEAD)
     waiting: deque[_Fetching] = deque()
     try:
         for buffer in buffers:

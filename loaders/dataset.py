@@ -172,4 +172,5 @@ class ShardDataset(OpenedSplit, IterableDataset[Sample]):
                     sample = decoder_by_sample[place](samples[place])
                     taken[number] += 1
                     yield sample
+                samples.clear()  # before another buffer is fetched
         self._progress.end_pass(position)

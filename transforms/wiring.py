@@ -12,6 +12,7 @@ from apache_beam.metrics import Metrics
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.shared import Shared
 
+from robobake.transforms.installation import check_installation, installed_versions
 from robobake.transforms.job import Job
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.steps import Step, Workers, run_task
@@ -57,10 +58,13 @@ class _Tasks(beam.DoFn):  # type: ignore[misc]
 
     def __init__(self, workers: Workers | None) -> None:
         self._workers = Nearby(workers) if workers else None
+        self._launchers_versions = None if workers else installed_versions()
 
     def start_bundle(self) -> None:
         """Tasks that are handed to `workers` are waited for at the bundle's end, so that they all run at once."""
         self._started: list[Callable[[], Iterable[Any]]] = []
+        if self._launchers_versions:
+            check_installation(self._launchers_versions)
 
     def process(self, element: Any) -> Any:
         """Run one task, or start it."""

@@ -6,26 +6,29 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Mapping
-from importlib import metadata, resources
-from pathlib import Path
+from importlib import metadata
 
-from robobake.storage import EXTRAS, Store
+from robobake.jobs.runners.clients import client_requirement, protocols_of
+from robobake.jobs.runners.failures import RunnerError
+from robobake.storage import Store
+from robobake.transforms.installation import worker_files
 from robobake.transforms.job import LIBRARIES
 
-_WORKER_PACKAGES = ("schemas", "recipes", "storage", "loaders", "transforms")
-_PACKED_SUFFIXES = (".py", ".yaml")
 # Workers' images bring their own Beam, and they neither talk to the user nor stream shards to a trainer.
 _DRIVER_ONLY = ("apache-beam", "cloudpickle", "jinja2", "loky", "tqdm", "webdataset")
 _WHEEL_FILE = b"Wheel-Version: 1.0\nGenerator: robobake\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
-def write_wheel(folder: str, stores: Iterable[Store]) -> str:
-    """Write the wheel into `folder`, and return its path. It requires what a worker needs to reach `stores`."""
+def write_wheel(folder: str, stores: Iterable[Store], has_own_packages: bool = False) -> str:
+    """Write the wheel into `folder`, and return its path. It requires what a worker needs to reach `stores`.
+
+    `has_own_packages` says that the user sends the workers whatever no package index has.
+    """
     version = LIBRARIES["robobake"]
     dist_info = f"robobake-{version}.dist-info"
     record_name = f"{dist_info}/RECORD"
-    files = _package_files()
-    files[f"{dist_info}/METADATA"] = _metadata_file(version, _requirements(stores))
+    files = worker_files()
+    files[f"{dist_info}/METADATA"] = _metadata_file(version, _requirements(stores, has_own_packages))
     files[f"{dist_info}/WHEEL"] = _WHEEL_FILE
     files[record_name] = _record_file(files, record_name)
 
@@ -36,28 +39,21 @@ def write_wheel(folder: str, stores: Iterable[Store]) -> str:
     return path
 
 
-def _package_files() -> dict[str, bytes]:
-    """The code and the bundled recipes, by their names in the wheel."""
-    files = {}
-    for package in _WORKER_PACKAGES:
-        root = Path(str(resources.files(f"robobake.{package}")))
-        for path in sorted(root.rglob("*")):
-            if path.suffix in _PACKED_SUFFIXES:
-                files[f"robobake/{package}/{path.relative_to(root)}"] = path.read_bytes()
-    return files
-
-
-def _requirements(stores: Iterable[Store]) -> list[str]:
-    """The driver's own versions, since other versions of a codec would write other bytes."""
-    protocols = {store.url.partition("://")[0] for store in stores}
-    extras = {EXTRAS.get(protocol) for protocol in protocols}
-    names = set()
-    for requirement in metadata.requires("robobake") or ():
-        name = re.split(r"[^\w-]", requirement)[0]
-        only_for_extra = re.search(r"extra == .(\w+)", requirement)
-        if not only_for_extra or only_for_extra[1] in extras:
-            names.add(name)
-    return [f"{name}=={metadata.version(name)}" for name in sorted(names) if name not in _DRIVER_ONLY]
+def _requirements(stores: Iterable[Store], has_own_packages: bool) -> list[str]:
+    """The launcher's own versions, since other versions of a codec would write other bytes."""
+    listed = [requirement for requirement in metadata.requires("robobake") or () if "extra ==" not in requirement]
+    names = {re.split(r"[^\w-]", requirement)[0] for requirement in listed}
+    requirements = {f"{name}=={metadata.version(name)}" for name in names if name not in _DRIVER_ONLY}
+    for protocol in protocols_of(stores):
+        client = client_requirement(protocol)
+        if client:
+            requirements.add(client)
+        elif not has_own_packages:
+            raise RunnerError(
+                f"The runner's workers cannot install what opens {protocol}://, since it is not from a package index. "
+                "Send it to them with --extra_package=WHEEL or --requirements_file, or use --sdk_container_image."
+            )
+    return sorted(requirements)
 
 
 def _metadata_file(version: str, requirements: Iterable[str]) -> bytes:

@@ -43,6 +43,6 @@ def test_any_other_failure_is_the_environments_and_is_short_and_without_secrets(
     failure = RuntimeError("Job failed\n" + "\tat org.apache\n" * 500 + "KeyError: hunter22 [while running 'Bake']")
     assert own_error(failure) is None
     error = runner_failure(failure, [open_store("memory://out", {"memory": {"secret": "hunter22"}})])
-    assert type(error) is errors.EnvironmentalError
+    assert isinstance(error, errors.EnvironmentalError)
     assert "Job failed ... KeyError: ***" in str(error)
     assert "org.apache" not in str(error)

@@ -40,6 +40,14 @@ def parse_workers(text: str) -> int:
     return int(match[0])
 
 
+def parse_port(text: str) -> int:
+    """A TCP port."""
+    port = int(_match(r"[1-9]\d{0,4}", text, example="50000")[0])
+    if port > 65535:
+        raise argparse.ArgumentTypeError("a port is at most 65535")
+    return port
+
+
 def parse_size(text: str) -> tuple[int, int]:
     """A width and a height, as in `224x224`."""
     match = _match(r"(?P<width>\d+)[xX×](?P<height>\d+)", text, example="224x224")

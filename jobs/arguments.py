@@ -11,6 +11,7 @@ from robobake.jobs.option_values import (
     parse_idle,
     parse_language,
     parse_names,
+    parse_port,
     parse_size,
     parse_storage_option,
     parse_window,
@@ -19,12 +20,13 @@ from robobake.jobs.option_values import (
 from robobake.schemas.errors import RobobakeError, nearest
 from robobake.schemas.settings import PART_SAMPLES, Pictures, Settings
 
-WRITING_COMMANDS = ("build", "update", "export")  # these take Beam's options, and can be resumed
+WRITING_COMMANDS = ("build", "update", "export")  # these can be resumed
 
 _DATASET_HELP = "a LeRobot dataset: a folder, or an s3://, gs:// or hf://datasets/ORG/NAME address"
 _MIXTURE_HELP = f"{_DATASET_HELP}; or a mixture file"
 _RECIPE_HELP = "a YAML file, or a bundled recipe's name (`robobake recipe` lists them)"
 _LABELS_HELP = "labels to lay over the dataset, as CSV, TSV, JSON Lines or parquet; repeatable"
+_READING_ON_A_CLUSTER = "Beam's options, such as --runner, may follow. A cluster needs --temp_location for the results."
 
 
 class _PrintVersion(argparse.Action):
@@ -40,7 +42,7 @@ class _PrintVersion(argparse.Action):
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     """The command and its options, or an exit with the usage.
 
-    The result also holds `beam`, the words that `build` and `update` leave for Beam, and `options`, the names of
+    The result also holds `beam`, the words that a command leaves for Beam, and `options`, the names of
     the command's options, from which a misspelt one can be corrected.
     """
     parser = argparse.ArgumentParser(
@@ -63,12 +65,13 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _define_export(command("export", "write a build as parquet, for ms-swift and LLaMA-Factory"))
     _define_recipe(command("recipe", "list the bundled recipes, or print one to edit"))
     _define_mixture(command("mixture", "print a mixture file to start from, which joins several datasets"))
+    _define_workers(command("workers", "serve workers to the task manager on this machine"))
 
     arguments, unknown_words = parser.parse_known_args(argv)
     command_parser = commands.choices[arguments.command]
     arguments.beam = unknown_words
     arguments.options = re.findall(r"--[\w-]+", command_parser.format_usage())
-    if unknown_words and arguments.command not in WRITING_COMMANDS:
+    if unknown_words and "--runner-option" not in arguments.options:
         command_parser.error(unknown_option(unknown_words[0], arguments.options))
     return arguments
 
@@ -108,10 +111,12 @@ def _define_demo(parser: argparse.ArgumentParser) -> None:
 
 
 def _define_check(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _READING_ON_A_CLUSTER
     parser.add_argument("dataset", help=_MIXTURE_HELP)
     parser.add_argument("--recipe", help=_RECIPE_HELP)
     parser.add_argument("--deep", action="store_true", help="also decode every picture")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    _add_cluster_options(parser)
     add_settings(parser)
     _add_workers(parser)
     _add_storage_option(parser)
@@ -159,7 +164,9 @@ def _define_update(parser: argparse.ArgumentParser) -> None:
 
 
 def _define_verify(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _READING_ON_A_CLUSTER
     parser.add_argument("out", help="a finished build")
+    _add_cluster_options(parser)
     _add_workers(parser)
     _add_storage_option(parser)
 
@@ -190,6 +197,12 @@ def _define_mixture(parser: argparse.ArgumentParser) -> None:
     _add_storage_option(parser)
 
 
+def _define_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--port", type=parse_port, default=50000, metavar="N", help="on loopback (default: %(default)s)"
+    )
+
+
 def _add_cluster_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shared-disk", action="store_true", help="a cluster's workers see this machine's paths")
     parser.add_argument(
@@ -197,7 +210,7 @@ def _add_cluster_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="an option of a job server's own",
+        help="an option that only the runner knows",
     )
 
 

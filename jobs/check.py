@@ -1,7 +1,6 @@
 """`robobake check`: a build's own first steps, with everything that they find."""
 
 import argparse
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,8 @@ import msgspec
 from msgspec import Struct, structs
 
 from robobake.jobs.arguments import settings_of, storage_options_of
+from robobake.jobs.build import runner_of
+from robobake.jobs.runners.failures import RunnerError
 from robobake.jobs.runners.runner import Runner
 from robobake.jobs.terminal.printing import plural, say, size, table
 from robobake.jobs.terminal.report import describe_findings, describe_problems
@@ -16,7 +17,7 @@ from robobake.recipes import Recipe, load_recipe
 from robobake.schemas.dataset import Feature
 from robobake.schemas.errors import EnvironmentalError, Problem, RobobakeError
 from robobake.schemas.findings import Counts
-from robobake.storage import Store, open_store
+from robobake.storage import StorageOptions, Store
 from robobake.transforms.job import Job
 from robobake.transforms.render.summary import DatasetSummary, estimate_bytes, samples_by_split
 from robobake.transforms.source import Source, open_source
@@ -46,21 +47,28 @@ class Inspection(Struct, frozen=True):
 Outcome = Inspection | RobobakeError
 
 
-def inspect(source: Source, recipe: Recipe, runner: Runner, deep: bool = False) -> tuple[Job, DatasetSummary]:
+def inspect(
+    source: Source, recipe: Recipe, runner: Runner, deep: bool = False, storage_options: StorageOptions | None = None
+) -> tuple[Job, DatasetSummary]:
     """Render a dataset as a build would. With `deep`, decode it too."""
-    (outcome,) = inspect_all([Subject(source, recipe)], runner, deep)
+    (outcome,) = inspect_all([Subject(source, recipe)], runner, deep, storage_options)
     if isinstance(outcome, RobobakeError):
         raise outcome
     return outcome.job, outcome.summary
 
 
-def inspect_all(subjects: Sequence[Subject], runner: Runner, deep: bool = False) -> list[Outcome]:
-    """The same for several, in one Beam job. An error that stops one dataset stands in its place."""
-    if not deep:
+def inspect_all(
+    subjects: Sequence[Subject], runner: Runner, deep: bool = False, storage_options: StorageOptions | None = None
+) -> list[Outcome]:
+    """The same for several, in one Beam job. An error that stops one dataset stands in its place.
+
+    `storage_options` are for the folder in which a cluster's workers leave their results.
+    """
+    if not deep and runner.is_in_this_process:
         return list(_inspect_in(dict.fromkeys(range(len(subjects))), subjects, runner).values())
-    with tempfile.TemporaryDirectory(prefix="robobake-") as scratch:
-        folders = {number: open_store(scratch).below(str(number)) for number in range(len(subjects))}
-        outcomes = _inspect_in(folders, subjects, runner, decode=True)
+    with runner.scratch([subject.source.dataset.store for subject in subjects], storage_options) as scratch:
+        folders = {number: scratch.below(str(number)) for number in range(len(subjects))}
+        outcomes = _inspect_in(folders, subjects, runner, decode=deep)
         damaged = {
             number: folders[number]
             for number, outcome in outcomes.items()
@@ -91,6 +99,8 @@ def _run_jobs(jobs: list[Job], sources: list[Source], runner: Runner, decode: bo
     """The rare error that is raised, and not noted, ends the Beam job for all. Halving finds out whose it is."""
     try:
         summaries = runner.inspect_all(jobs, sources, decode)
+    except RunnerError:
+        raise
     except RobobakeError as error:
         if len(jobs) == 1:
             return [error]
@@ -103,6 +113,7 @@ def _run_jobs(jobs: list[Job], sources: list[Source], runner: Runner, decode: bo
 
 def command(arguments: argparse.Namespace) -> int:
     """Report on the recipe and the dataset. A problem with one does not hide those of the other."""
+    runner = runner_of(arguments)
     problems: list[Problem] = []
     recipe = Recipe()
     if arguments.recipe:
@@ -113,8 +124,10 @@ def command(arguments: argparse.Namespace) -> int:
 
     inspection = None
     try:
-        inspection = _inspect_dataset(arguments, recipe, is_recipe_broken=bool(problems))
+        inspection = _inspect_dataset(arguments, recipe, runner, is_recipe_broken=bool(problems))
         problems += inspection.summary.problems
+    except RunnerError:
+        raise
     except RobobakeError as error:
         problems.append(Problem.of(error))
 
@@ -125,9 +138,12 @@ def command(arguments: argparse.Namespace) -> int:
     return 1 if problems else 0
 
 
-def _inspect_dataset(arguments: argparse.Namespace, recipe: Recipe, is_recipe_broken: bool) -> Inspection:
-    source = open_source(arguments.dataset, settings_of(arguments), storage_options_of(arguments))
-    job, summary = inspect(source, recipe, Runner(local_workers=arguments.workers), arguments.deep)
+def _inspect_dataset(
+    arguments: argparse.Namespace, recipe: Recipe, runner: Runner, is_recipe_broken: bool
+) -> Inspection:
+    storage_options = storage_options_of(arguments)
+    source = open_source(arguments.dataset, settings_of(arguments), storage_options)
+    job, summary = inspect(source, recipe, runner, arguments.deep, storage_options)
     return Inspection(source, job, summary, is_recipe_broken)
 
 

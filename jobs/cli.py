@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from robobake.jobs.arguments import WRITING_COMMANDS, parse_arguments
+from robobake.jobs.runners import NothingWasRun
 from robobake.jobs.terminal.printing import say
 from robobake.schemas.errors import RobobakeError
 
@@ -24,6 +25,7 @@ _COMMAND_MODULES = {
     "recipe": "robobake.jobs.recipe",
     "update": "robobake.jobs.update",
     "verify": "robobake.jobs.verify",
+    "workers": "robobake.jobs.runners.worker_pool",
 }
 # Those that take the place of some of them when DATASET is a mixture file.
 _MIXTURE_MODULES = {
@@ -45,6 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except RobobakeError as error:
         say(f"robobake: {error}", sys.stderr)
         return _FAILED
+    except NothingWasRun:
+        say("The job's graph is built. Nothing was run.")
+        return 0
     except FileNotFoundError as error:
         say(f"robobake: {error}. It was there a moment ago; run the command again.", sys.stderr)
         return _FAILED

@@ -28,6 +28,9 @@ COUNTED_WITH = {
     "transforms.wiring": "transforms.pipeline",
     "transforms.exporting": "transforms.pipeline",
     "transforms.steps": "transforms.render",
+    "transforms.verifying": "transforms.pipeline",
+    "transforms.staged_source": "transforms.render",
+    "transforms.installation": "transforms.render",
 }
 
 

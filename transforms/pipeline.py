@@ -7,11 +7,11 @@ import dataclasses
 import pickle
 from collections import UserList
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 
+from robobake.storage import Store
 from robobake.transforms.job import Job
 from robobake.transforms.render.batches import BatchSummary, render_batch, search_files
 from robobake.transforms.render.summary import DatasetSummary, summarise
@@ -28,11 +28,14 @@ from robobake.transforms.source import Source
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.source.opening import SourceAddress
 from robobake.transforms.source.rows.locate import join_batches, join_clues, searches
+from robobake.transforms.staged_source import StagedSource
 from robobake.transforms.steps import Workers, run_task
 from robobake.transforms.wiring import Each, Gather, Group, Nearby, NearbyJobs, PCollection, Spread, Work, count
 
+SUMMARY = "summary"  # the file that `Inspect` writes
+
 Jobs = Job | Sequence[Job]
-Sources = Source | Sequence[Source]  # one for each job
+Sources = Source | Sequence[Source | StagedSource]  # one for each job
 
 
 class _Transform(beam.PTransform):  # type: ignore[misc]
@@ -69,30 +72,32 @@ class Bake(_Transform):
 
 @dataclasses.dataclass(eq=False)
 class Inspect(_Transform):
-    """A build's first steps. Pickles each job's `DatasetSummary` into the local `folder`, under the job's number.
+    """A build's first steps. Pickles each job's `DatasetSummary` into its store among `results`, as `SUMMARY`.
 
     With `decode`, every picture is decoded too, and the job's own folder gets a note of each episode that fails.
     """
 
     job: Jobs
     source: Sources
-    folder: str
+    results: Sequence[Store]
     decode: bool = False
     workers: Workers | None = None
 
     def expand(self, pipeline: PCollection) -> PCollection:
         jobs = self.jobs
-        folder = self.folder
+        results = self.results
         summaries = (
             pipeline
             | GroupByEpisode(jobs, self.source, self.workers)
             | Render(jobs, self.workers)
             | Gather()
-            | "Summarise" >> Each(lambda number, batches: [_save_summary(jobs[number], batches, f"{folder}/{number}")])
+            | "Summarise" >> Each(lambda number, batches: [_save_summary(jobs[number], batches, results[number])])
         )
         if not self.decode:
             return summaries
         tasks = summaries | "Cut" >> Each(lambda number, summary: trial_tasks(jobs[number], summary))
+        if not self.workers:
+            tasks = tasks | "Key" >> Each(lambda number, task: _keyed_by_name([task])) | Spread()
         return tasks | "Decode" >> beam.ParDo(Work(find_damage, jobs, self.workers))
 
 
@@ -106,7 +111,7 @@ class GroupByEpisode(_Transform):
 
     def expand(self, pipeline: PCollection) -> PCollection:
         jobs = self.jobs
-        with_source = _with_source(jobs, self.source)
+        with_source = _with_source(jobs, self.source, self.workers)
         return (
             pipeline
             | "Jobs" >> beam.Create([(number, None) for number in range(len(jobs))], reshuffle=not self.workers)
@@ -201,7 +206,7 @@ class Publish(_Transform):
 
     def expand(self, plans_and_parts: tuple[PCollection, ...]) -> PCollection:
         jobs = self.jobs
-        with_source = _with_source(jobs, self.source)
+        with_source = _with_source(jobs, self.source, self.workers)
         plans, *parts = plans_and_parts
         if parts:
             plans = plans_and_parts | beam.Flatten() | "AllParts" >> Gather() | "Plans" >> Each(_plans_among)
@@ -248,20 +253,27 @@ class _WriteInTurn(_Transform):
         return plans | "AllJobs" >> beam.Map(lambda element: (0, element)) | beam.GroupByKey() | beam.FlatMap(write)
 
 
-def _with_source(jobs: Sequence[Job], sources: Sources) -> Callable[[int, Callable[[Source], list[Any]]], list[Any]]:
+def _with_source(
+    jobs: Sequence[Job], sources: Sources, workers: Workers | None
+) -> Callable[[int, Callable[[Source], list[Any]]], list[Any]]:
     """Gives a step a job's source. Opening it again on a cluster may fail, so it is done as a task of that job."""
-    listed = [sources] if isinstance(sources, Source) else sources
-    nearby = [Nearby(source, SourceAddress.of(source).open) for source in listed]
+    openers = [_opener(source, workers) for source in ([sources] if isinstance(sources, Source) else sources)]
 
     def call(number: int, function: Callable[[Source], list[Any]]) -> list[Any]:
-        return run_task(lambda *_: function(nearby[number].get()), jobs[number], None, OpenFiles()) or []
+        return run_task(lambda *_: function(openers[number]()), jobs[number], None, OpenFiles()) or []
 
     return call
 
 
-def _save_summary(job: Job, batches: list[BatchSummary], path: str) -> DatasetSummary:
+def _opener(source: Source | StagedSource, workers: Workers | None) -> Callable[[], Source]:
+    if isinstance(source, StagedSource):
+        return source.open
+    return Nearby(source, None if workers else SourceAddress.of(source).open).get
+
+
+def _save_summary(job: Job, batches: list[BatchSummary], results: Store) -> DatasetSummary:
     summary = summarise(job, batches)
-    Path(path).write_bytes(pickle.dumps(summary))
+    results.create(SUMMARY, lambda write: write(pickle.dumps(summary)), "partial")
     return summary
 
 

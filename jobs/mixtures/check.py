@@ -7,13 +7,14 @@ from typing import Any
 from msgspec import structs
 
 from robobake.jobs.arguments import storage_options_of
+from robobake.jobs.build import runner_of
 from robobake.jobs.check import all_clear, dataset_fields, json_text
 from robobake.jobs.mixtures.file import load_mixture
 from robobake.jobs.mixtures.inspection import WHOLE_MIXTURE, MixtureInspection, inspect_mixture
 from robobake.jobs.mixtures.options import ways_to_follow
 from robobake.jobs.mixtures.overview import Overview
 from robobake.jobs.mixtures.table import describe_overview
-from robobake.jobs.runners.runner import Runner
+from robobake.jobs.runners.failures import RunnerError
 from robobake.jobs.terminal.printing import plural, say, size
 from robobake.jobs.terminal.report import describe_problems
 from robobake.schemas.errors import Problem, RobobakeError
@@ -23,9 +24,12 @@ _MOST_DATASETS_IN_FULL = 10
 
 def command(arguments: argparse.Namespace) -> int:
     """Report on the file, and on every dataset that it lists."""
+    runner = runner_of(arguments)
     try:
         mixture = load_mixture(arguments.dataset, storage_options_of(arguments), arguments)
-        found = inspect_mixture(mixture, Runner(local_workers=arguments.workers), arguments.deep)
+        found = inspect_mixture(mixture, runner, arguments.deep)
+    except RunnerError:
+        raise
     except RobobakeError as error:
         found = MixtureInspection({}, {WHOLE_MIXTURE: [Problem.of(error)]}, None)
     if arguments.json:

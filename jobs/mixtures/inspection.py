@@ -38,7 +38,8 @@ def inspect_mixture(mixture: Mixture, runner: Runner, deep: bool = False) -> Mix
             problems[entry.name] = [Problem.of(error)]
 
     inspections = {}
-    for name, outcome in zip(subjects, inspect_all(list(subjects.values()), runner, deep), strict=True):
+    outcomes = inspect_all(list(subjects.values()), runner, deep, mixture.storage_options)
+    for name, outcome in zip(subjects, outcomes, strict=True):
         if isinstance(outcome, RobobakeError):
             problems[name] = [Problem.of(outcome)]
             continue

@@ -1,12 +1,14 @@
 """Checking a build's files against its manifest."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct
 
 from robobake.schemas.hashing import Checksum, checksum_of, hash63
 from robobake.schemas.manifest import MANIFEST, ListedFile, Manifest, Shard
+from robobake.schemas.packing import Array
 from robobake.schemas.shard import BLOCK, END, parse_header
 from robobake.schemas.table import parse_table
 from robobake.storage import Store
@@ -17,14 +19,54 @@ from robobake.transforms.output.state import STATE, read_state
 from robobake.transforms.output.tar import member_bytes
 from robobake.transforms.source.rows.columns import Integers
 
+Key = TypeVar("Key")
+
 _MANIFEST_DIFFERS = f"{MANIFEST} is damaged: it differs from the one that the build wrote."
+_NO_KEYS = np.zeros(0, np.int64)
 
 
-class ShardReport(Struct, frozen=True):
-    """What is wrong with a shard, and the hashes of its keys."""
+class Report(Struct, frozen=True):
+    """What is wrong with a file, and for a shard the hashes of its keys."""
 
     faults: list[str]
-    keys: Integers
+    keys: Array
+
+
+class Reading(Struct, frozen=True):
+    """One task of `verify`: a shard with its index and table, or another file."""
+
+    store: Store
+    listed: Shard | ListedFile
+    suffixes: list[str]  # of a sample's members
+
+    def run(self) -> Report:
+        """Read it through."""
+        if isinstance(self.listed, Shard):
+            return verify_shard(self.store, self.listed, self.suffixes)
+        return Report(verify_file(self.store, self.listed), _NO_KEYS)
+
+
+def readings_of(store: Store, manifest: Manifest) -> list[Reading]:
+    """The shards, in order, and then the parts' files."""
+    suffixes = [member.suffix for member in manifest.members]
+    part_files = [file for part in manifest.parts if part.files for file in part.files.files]
+    listed: list[Shard | ListedFile] = [*manifest.shards, *part_files]
+    return [Reading(store, file, suffixes) for file in listed]
+
+
+def run_keyed(keyed: tuple[Key, Reading]) -> tuple[Key, Report]:
+    """Run a reading, and keep the key that says where its report belongs."""
+    key, reading = keyed
+    return key, reading.run()
+
+
+def faults_of_build(store: Store, manifest: Manifest, reports: Sequence[Report]) -> list[str]:
+    """Those in the reports of `readings_of`, and those that no one file shows."""
+    return [
+        *(fault for report in reports for fault in report.faults),
+        *check_listing(store, manifest),
+        *repeated_keys(manifest.shards, [report.keys for report in reports]),
+    ]
 
 
 class _TarWalk:
@@ -61,13 +103,13 @@ class _TarWalk:
             self.members += 1
 
 
-def verify_shard(store: Store, shard: Shard, suffixes: list[str]) -> ShardReport:
+def verify_shard(store: Store, shard: Shard, suffixes: list[str]) -> Report:
     """Check a tar, its index and its table."""
     tar, index_file, *table = shard.files
     faults = [fault for listed in table for fault in verify_file(store, listed)]
     size_fault = _size_fault(store, tar)
     if size_fault:
-        return ShardReport([size_fault, *verify_file(store, index_file), *faults], np.zeros(0, np.int64))
+        return Report([size_fault, *verify_file(store, index_file), *faults], _NO_KEYS)
 
     checksum = Checksum()
     walk = _TarWalk(shard, suffixes)
@@ -89,7 +131,7 @@ def verify_shard(store: Store, shard: Shard, suffixes: list[str]) -> ShardReport
         faults += verify_file(store, index_file)
     elif store.read_if_present(shard.index_path) != index:
         faults.append(f"{shard.index_path} is missing or wrong.")
-    return ShardReport([*(f"{shard.path} {fault}" for fault in tar_faults), *faults], np.array(walk.keys, np.int64))
+    return Report([*(f"{shard.path} {fault}" for fault in tar_faults), *faults], np.array(walk.keys, np.int64))
 
 
 def verify_file(store: Store, listed: ListedFile) -> list[str]:
@@ -136,7 +178,7 @@ def check_listing(store: Store, manifest: Manifest) -> Iterator[str]:
 
 def repeated_keys(shards: Sequence[Shard], keys: Sequence[Integers]) -> Iterator[str]:
     """A line for each shard that has a key that stands more than once in the build."""
-    ordered = np.sort(np.concatenate([np.zeros(0, np.int64), *keys]))
+    ordered = np.sort(np.concatenate([_NO_KEYS, *keys]))
     repeats = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeats):
         return

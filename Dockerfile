@@ -1,4 +1,5 @@
-# A worker image for Dataflow or Flink. Match PYTHON and BEAM to the machine that launches the job.
+# A worker image for Dataflow or Flink. Build it from the launcher's checkout, with its PYTHON and BEAM.
+# The launcher needs the versions in requirements/base.txt too: a worker with other codecs refuses the job.
 ARG PYTHON=3.11
 ARG BEAM=2.79.0
 FROM apache/beam_python${PYTHON}_sdk:${BEAM}

@@ -44,7 +44,7 @@ def test_the_example_recipe_parses():
 
 
 def test_the_options_in_the_manual_are_those_of_the_commands():
-    helps = "".join(run(name, "--help").out for name in ("build", "check", "preview", "recipe", "update"))
+    helps = "".join(run(name, "--help").out for name in ("build", "check", "preview", "recipe", "update", "workers"))
     manual = (ROOT / "docs/commands.md").read_text()
     offered = set(re.findall(r"--[a-z-]+", helps)) - {"--help", "--runner"}
     documented = set(re.findall(r"--[a-z][a-z-]*", manual))

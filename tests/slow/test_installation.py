@@ -13,6 +13,7 @@ from msgspec import structs
 from robobake.jobs.demo import scene
 from robobake.jobs.demo.recording import record
 from robobake.schemas.hashing import digest
+from tests.jobs.mixtures.test_build import document, save
 from tests.slow.servers import ONLY_LOOPBACK
 from tests.support import DATASETS, ROOT, shards
 
@@ -47,9 +48,9 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def driver(tmp_path_factory, repository):
-    """The programs of an environment with robobake's wheel. Each test has its own, and may install over it."""
+    """The programs of an environment with robobake's wheel. The last test installs the checkout over it."""
     folder = tmp_path_factory.mktemp("driver")
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
     (wheel,) = folder.glob("*.whl")
@@ -89,6 +90,41 @@ with gcs_bucket() as bucket:
     assert "Nothing was run" in call(*ONLY_LOOPBACK, sys.executable, "-c", script, *beam, cwd=ROOT)
     (wheel,) = (folder / "staging").rglob("robobake-*.whl")
     return json.loads((folder / "template").read_text()), wheel
+
+
+def test_each_command_builds_its_dataflow_job_offline(driver, clean, tmp_path):
+    """A template is refused where only the launcher could finish the work."""
+    mixture = document()
+    for entry in mixture["datasets"].values():
+        entry["path"] = "gs://bucket/dataset"
+    del mixture["datasets"]["cart"]
+    path = str(save(tmp_path, mixture))
+    commands = [
+        ["check", "gs://bucket/dataset", "--deep", "--dry_run=true"],
+        ["verify", "gs://bucket/shards", "--dry_run=true"],
+        ["update", "gs://bucket/dataset", "gs://bucket/shards", "--recipe=subtask", "--dry_run=true"],
+        ["export", "gs://bucket/shards", "gs://bucket/exported", "--dry_run=true"],
+        ["verify", "gs://bucket/shards", f"--template_location={tmp_path}/template"],
+        ["build", path, "gs://bucket/mixed", f"--template_location={tmp_path}/template"],
+    ]
+    script = f"""
+import subprocess
+from tests.slow.servers import gcs_bucket
+with gcs_bucket() as bucket:
+    bucket.upload({str(DATASETS / "declared_types")!r}, "dataset")
+    bucket.upload({str(clean("declared_types"))!r}, "shards")
+    before = bucket.files("shards")
+    for words in {commands!r}:
+        beam = ["--runner=DataflowRunner", "--project=p", "--region=r", "--temp_location=gs://any/tmp"]
+        command = [{str(driver / "robobake")!r}, *words, *bucket.options, *beam]
+        ran = subprocess.run(command, capture_output=True, text=True)
+        print(ran.returncode, (ran.stdout or ran.stderr).splitlines()[-1])
+    assert bucket.files("shards") == before
+"""
+    *built, of_verify, of_mixture = call(*ONLY_LOOPBACK, sys.executable, "-c", script, cwd=ROOT).splitlines()
+    assert built == ["0 The job's graph is built. Nothing was run."] * 4
+    assert of_verify.startswith("1 robobake: A template would tell nobody")
+    assert of_mixture.startswith("1 robobake: A template cannot finish a mixture")
 
 
 def graph_size(programs, folder, episodes):

@@ -1,207 +1,173 @@
-"""A real Flink cluster on loopback: a job manager, a task manager with two slots, and Python workers beside it."""
+"""Every command on a real Flink cluster that shares nothing with the launcher but a bucket."""
 
 import contextlib
-import json
-import os
-import subprocess
+import shlex
+import shutil
+import signal
 import sys
-import time
-import urllib.error
-import urllib.request
-import zipfile
-from importlib import metadata
-from pathlib import Path
+import threading
 
 import pytest
 
 from tests.edits import overwrite_the_middle
 from tests.jobs.mixtures.test_build import document, save
-from tests.slow.recordings import IN_PARTS, record_episodes, reverse_actions
-from tests.slow.servers import free_port, process
-from tests.support import COMMAND, CONFORMANCE, DATASETS, RECIPE, ROOT, build, files, manifest, run
+from tests.slow.jobs.flink.cluster import COMMANDS, SLOTS, Cluster, listening_addresses, wait_until
+from tests.slow.recordings import IN_PARTS, record_episodes
+from tests.slow.servers import s3_bucket
+from tests.support import CONFORMANCE, DATASETS, RECIPE, ROOT, files, run
 
 NAME = "annotated_video"
-HERE = Path(__file__).parent / "flink"
-OPENS = [
-    f"--add-opens=java.base/{package}=ALL-UNNAMED"
-    for package in ("java.lang", "java.util", "java.nio", "java.io", "java.net", "sun.nio.ch")
-]
+TEMP = "--temp_location=s3://bucket/tmp"
 
 
 @pytest.fixture(scope="module")
-def job_server():
-    """A jar that only names the others, since Beam starts the job server with `java -jar`."""
-    version = metadata.version("apache-beam")
-    jar = ROOT / ".cache" / f"flink-job-server-{version}" / "job-server.jar"
-    if not jar.exists():
-        goal = ["dependency:copy-dependencies", f"-Dbeam.version={version}", f"-DoutputDirectory={jar.parent / 'lib'}"]
-        subprocess.run(["mvn", "--quiet", "--batch-mode", "--file", HERE / "pom.xml", *goal], check=True)
-        libraries = "".join(f"\n  lib/{path.name}" for path in sorted(jar.parent.glob("lib/*.jar")))
-        with zipfile.ZipFile(jar, "w") as archive:
-            main = "org.apache.beam.runners.flink.FlinkJobServerDriver"
-            archive.writestr(
-                "META-INF/MANIFEST.MF", f"Manifest-Version: 1.0\nMain-Class: {main}\nClass-Path: {libraries}\n"
-            )
-    return jar
-
-
-class Cluster:
-    def __init__(self, folder, job_server):
-        self.rest = free_port()
-        self.pool = free_port()
-        self.job_server = job_server
-        self.faults = folder / "faults"
-        self.faults.mkdir()
-
-    def ask(self, route):
-        with urllib.request.urlopen(f"http://127.0.0.1:{self.rest}/{route}", timeout=30) as answer:
-            return json.load(answer)
-
-    def slots(self):
-        """The job manager listens before it has been elected, and answers 503 meanwhile."""
-        with contextlib.suppress(urllib.error.HTTPError):
-            return self.ask("overview")["slots-total"]
-        return 0
-
-    def last_job(self):
-        jobs = self.ask("jobs/overview")["jobs"]
-        last = max(jobs, key=lambda job: job["start-time"])
-        return self.ask(f"jobs/{last['jid']}")
-
-    def build(self, out, *options, dataset=DATASETS / NAME):
-        return self.run("build", dataset, out, "--recipe", RECIPE, *options)
-
-    def run(self, *words):
-        beam = [
-            "--runner=FlinkRunner",
-            f"--flink_master=127.0.0.1:{self.rest}",
-            "--flink_version=1.20",
-            "--parallelism=2",
-            f"--flink_job_server_jar={self.job_server}",
-            "--environment_type=EXTERNAL",
-            f"--environment_config=localhost:{self.pool}",
-        ]
-        env = os.environ | {"JDK_JAVA_OPTIONS": " ".join(OPENS)}
-        return subprocess.run([*COMMAND, *words, *beam], capture_output=True, text=True, timeout=560, env=env)
+def bucket():
+    with s3_bucket() as made:
+        made.upload(DATASETS / NAME, NAME)
+        yield made
 
 
 @pytest.fixture(scope="module")
-def flink(tmp_path_factory, job_server):
-    folder = tmp_path_factory.mktemp("flink")
-    cluster = Cluster(folder, job_server)
-    loopback = (
-        "jobmanager.rpc.address",
-        "jobmanager.bind-host",
-        "taskmanager.host",
-        "taskmanager.bind-host",
-        "rest.address",
-        "rest.bind-address",
-    )
-    memory = {
-        "framework.heap": "128m",
-        "framework.off-heap": "128m",
-        "task.heap": "512m",
-        "task.off-heap": "64m",
-        "managed": "512m",
-    }
-    settings = {
-        **dict.fromkeys(loopback, "127.0.0.1"),
-        **{f"taskmanager.memory.{key}.size": value for key, value in memory.items()},
-        **{f"taskmanager.memory.{key}.{end}": "128m" for key in ("network", "jvm-overhead") for end in ("min", "max")},
-        "taskmanager.memory.jvm-metaspace.size": "256m",
-        "taskmanager.cpu.cores": 2,
-        "taskmanager.numberOfTaskSlots": 2,
-        "jobmanager.rpc.port": free_port(),
-        "restart-strategy.type": "fixed-delay",
-        "restart-strategy.fixed-delay.attempts": 2,
-        "rest.port": cluster.rest,
-        "io.tmp.dirs": folder,
-        "web.tmpdir": folder,
-    }
-    (folder / "flink-conf.yaml").write_text("".join(f"{key}: {value}\n" for key, value in settings.items()))
-    jars = metadata.distribution("apache-flink-libraries").locate_file("pyflink/lib")
-
-    def java(main):
-        return ["java", *OPENS, "-cp", f"{jars}/*", f"org.apache.flink.runtime.{main}", "--configDir", folder]
-
-    with contextlib.ExitStack() as stack:
-        log = stack.enter_context((folder / "log").open("w"))
-        stack.enter_context(process(java("entrypoint.StandaloneSessionClusterEntrypoint"), cluster.rest, log))
-        stack.enter_context(process(java("taskexecutor.TaskManagerRunner"), None, log))
-        worker_pool = [sys.executable, HERE / "worker_pool.py", cluster.pool, cluster.faults]
-        stack.enter_context(process(worker_pool, cluster.pool, log))
-        deadline = time.monotonic() + 90
-        while cluster.slots() < 2:
-            assert time.monotonic() < deadline, (folder / "log").read_text()
-            time.sleep(0.5)
+def flink(tmp_path_factory, bucket):
+    folder = tmp_path_factory.mktemp("cluster")
+    with Cluster(folder, tmp_path_factory.mktemp("launcher"), bucket.proxy.url) as cluster:
         yield cluster
+    shutil.rmtree(folder)  # about 2 GB
 
 
-def test_flink_writes_the_same_bytes_as_the_local_runner(flink, clean, out):
-    ran = flink.build(out)
-    assert ran.returncode == 0, ran.stderr
-    assert files(out) == files(clean(NAME))
-    job = flink.last_job()
-    assert job["state"] == "FINISHED"
-    assert max(vertex["parallelism"] for vertex in job["vertices"]) == 2
+def locally(bucket, *words):
+    return run(*words, *bucket.options)
 
 
-def test_flink_writes_the_same_bytes_when_tasks_fail_and_are_retried(flink, clean, out):
-    for name in ("encoded-", "shard-000005.tar.idx"):
-        (flink.faults / name).touch()
-    ran = flink.build(out, "--runner-option", "execution_retry_delay=123")
-    assert ran.returncode == 0, ran.stderr
-    assert not list(flink.faults.iterdir())
-    job = f"jobs/{flink.last_job()['jid']}"
-    assert "the test's fault" in json.dumps(flink.ask(f"{job}/exceptions"))
-    assert flink.ask(f"{job}/config")["execution-config"]["user-config"]["executionRetryDelay"] == "123"
-    assert files(out) == files(clean(NAME))
+@contextlib.contextmanager
+def held_at_upload(bucket, containing, launch):
+    """The block begins when a worker writes such a path, and no such write is answered until it ends."""
+    reached = threading.Event()
+    released = threading.Event()
+
+    def hold(request):
+        if containing in request.path and request.method in ("PUT", "POST"):
+            reached.set()
+            released.wait()
+        return bucket.proxy.answer(request)
+
+    bucket.proxy.interfere(hold, count=sys.maxsize)
+    try:
+        wait_until(lambda: reached.is_set() or launch.process.poll() is not None)
+        assert reached.is_set(), launch.wait().err
+        yield
+    finally:
+        released.set()
+        bucket.proxy.reset()
 
 
-def test_flink_brings_bad_input_back_as_a_few_lines(flink, out):
-    ran = flink.build(out, "--recipe", CONFORMANCE / "ambiguous/no_camera.yaml")
-    assert ran.returncode == 1
-    assert not out.exists()
-    _, _, message = ran.stderr.partition("robobake: ")
+def test_the_cluster_sees_none_of_the_launchers_folders(flink, tmp_path):
+    (tmp_path / "file").touch()
+    for path in (tmp_path / "file", flink.home / "robobake", ROOT / "pyproject.toml", f"{sys.prefix}/pyvenv.cfg"):
+        assert flink.on_cluster("test", "-e", path).returncode == 1
+    assert flink.on_cluster("test", "-e", "config.yaml").returncode == 0
+    assert flink.launch(f"test -e {flink.folder}/config.yaml").wait().status == 1
+    assert listening_addresses(flink.workers.pid) == {"127.0.0.1"}
+
+
+def test_the_pages_commands_do_what_they_do_locally_and_open_no_port(flink, bucket):
+    bucket.upload(DATASETS / NAME, "dataset")
+    lines = COMMANDS.splitlines()
+    assert [line.split()[1] for line in lines] == ["check", "build", "verify", "update", "export"]
+
+    def outcome(line, printed):
+        has_timed_line = line.split()[1] not in ("check", "verify")
+        return printed.splitlines()[has_timed_line:], bucket.files("shards"), bucket.files("sharegpt")
+
+    expected = {}
+    for line in lines:
+        ran = locally(bucket, *(word for word in shlex.split(line)[1:-1] if word != TEMP))
+        assert ran.status == 0, ran.err
+        expected[line] = outcome(line, ran.out)
+    for name in ("shards", "sharegpt"):
+        bucket.fs.rm([f"bucket/{name}/{path}" for path in bucket.files(name)])
+
+    for line in lines:
+        jobs_before = len(flink.jobs())
+        launch = flink.launch(line).succeed()
+        assert len(flink.jobs()) == jobs_before + 1
+        assert flink.last_job()["state"] == "FINISHED"
+        assert max(vertex["parallelism"] for vertex in flink.last_job()["vertices"]) == SLOTS
+        assert launch.listened == set()
+        assert outcome(line, launch.out) == expected[line]
+    assert bucket.files("dataset") == files(DATASETS / NAME)
+    assert bucket.files("tmp") == {}
+    assert flink.ask("jars")["files"] == []
+
+
+def test_killing_the_task_manager_in_mid_build_gives_the_same_bytes(flink, bucket, tmp_path):
+    source = record_episodes(tmp_path / "source", episodes=6)
+    dataset = bucket.upload(source, "parts")
+    labels = tmp_path / "labels.csv"  # which only the launcher can read
+    labels.write_text("episode,style,text\n1,task,Wave.\n")
+    options = ["--recipe", RECIPE, *IN_PARTS, "--annotations", labels]
+    launch = flink.robobake("build", dataset, "s3://bucket/killed", *options, "--runner-option", "max_bundle_size=7")
+    with held_at_upload(bucket, ".tar", launch):
+        flink.task_manager.kill()
+    flink.start_task_manager()
+    launch.succeed()
+    assert flink.last_job("/exceptions")["exceptionHistory"]["entries"]
+    assert flink.last_job("/config")["execution-config"]["user-config"]["maxBundleSize"] == "7"
+    assert locally(bucket, "build", dataset, "s3://bucket/unharmed", *options).status == 0
+    assert bucket.files("killed") == bucket.files("unharmed")
+
+
+def test_ctrl_c_cancels_the_job(flink, bucket):
+    launch = flink.robobake("build", f"s3://bucket/{NAME}", "s3://bucket/stopped")
+    with held_at_upload(bucket, "encoded-", launch):
+        assert flink.last_job("/status")["status"] == "RUNNING"
+        launch.process.send_signal(signal.SIGINT)
+        wait_until(lambda: flink.last_job("/status")["status"] != "RUNNING")
+    assert launch.wait().status == 130, launch.err
+    assert flink.last_job()["state"] == "CANCELED"
+    assert "manifest.json" not in bucket.files("stopped")
+
+
+def test_bad_input_comes_back_as_a_few_lines_and_is_not_tried_ten_times(flink, bucket):
+    recipe = CONFORMANCE / "ambiguous/no_camera.yaml"
+    launch = flink.robobake("build", f"s3://bucket/{NAME}", "s3://bucket/bad", "--recipe", recipe).wait()
+    assert launch.status == 1
+    _, _, message = launch.err.partition("robobake: ")
     assert message.startswith("Episode 0, frame 0: the binding 'vqa'")
     assert len(message.splitlines()) == 2
-    assert "Traceback" not in ran.stderr
+    assert "Traceback" not in launch.err
+    assert flink.last_job()["state"] == "CANCELED"
+    assert bucket.files("bad") == {}
 
 
-def test_flink_builds_and_updates_many_parts_as_the_local_runner_does(flink, tmp_path, out):
-    source = record_episodes(tmp_path / "source", episodes=6)
-    local = build(source, tmp_path / "local", *IN_PARTS)
-    ran = flink.build(out, *IN_PARTS, dataset=source)
-    assert ran.returncode == 0, ran.stderr
-    assert len(manifest(out)["parts"]) == 3
-    assert files(out) == files(local)
+def test_a_mixture_with_an_episode_that_does_not_decode_is_checked_built_and_verified(flink, bucket, copy, tmp_path):
+    arm = copy("declared_types")
+    overwrite_the_middle(arm)
+    mixture = document()
+    mixture["datasets"]["arm"]["path"] = bucket.upload(arm, "arm")
+    mixture["datasets"]["cart"]["path"] = bucket.upload(DATASETS / "embedded_images", "cart")
+    path = save(tmp_path, mixture)
 
-    record_episodes(source, episodes=8)
-    reverse_actions(source, episode=1)
-    locally = run("update", source, local)
-    ran = flink.run("update", source, out)
-    assert ran.returncode == 0, ran.stderr
-    assert "in 2 of 4 parts" in ran.stdout
-    assert ran.stdout.splitlines()[1:] == locally.out.splitlines()[1:]
-    assert files(out) == files(local)
+    checked = flink.robobake("check", path, "--deep", "--json", TEMP).wait()
+    assert (checked.status, checked.out) == locally(bucket, "check", path, "--deep", "--json")[:2]
+    assert '"episode": 1' in checked.out
+
+    flink.robobake("build", path, "s3://bucket/mixed", "--skip-bad-episodes").succeed()
+    assert locally(bucket, "build", path, "s3://bucket/local-mixed", "--skip-bad-episodes").status == 0
+    assert bucket.files("mixed") == bucket.files("local-mixed")
+
+    shard = "cart/train/shard-000000.tar"
+    bucket.fs.pipe_file(f"bucket/mixed/{shard}", bucket.files("mixed")[shard].replace(b"messages", b"massages", 1))
+    damaged = bucket.files("mixed")
+    verified = flink.robobake("verify", "s3://bucket/mixed", TEMP).wait()
+    assert verified.status == 1
+    assert verified.out.startswith(f"{shard} is damaged")
+    assert verified.out == locally(bucket, "verify", "s3://bucket/mixed").out
+    assert bucket.files("mixed") == damaged
+    assert bucket.files("tmp") == {}
 
 
-def test_flink_skips_an_episode_that_only_decoding_shows_to_be_bad(flink, copy, tmp_path, out):
-    """The first job ends with an error, whose type alone tells the driver to start a second."""
-    source = copy("declared_types")
-    overwrite_the_middle(source)
-    ran = flink.build(out, "--skip-bad-episodes", dataset=source)
-    assert ran.returncode == 0, ran.stderr
-    assert [problem["episode"] for problem in manifest(out)["skipped_episodes"]] == [1]
-    assert files(out) == files(build(source, tmp_path / "local", "--skip-bad-episodes"))
-
-
-def test_flink_builds_a_mixture_as_the_local_runner_does(flink, tmp_path, out):
-    mixture = save(tmp_path, document())
-    assert run("build", mixture, tmp_path / "local").status == 0
-    jobs_before = len(flink.ask("jobs/overview")["jobs"])
-    ran = flink.run("build", mixture, out)
-    assert ran.returncode == 0, ran.stderr
-    assert len(flink.ask("jobs/overview")["jobs"]) == jobs_before + 1
-    assert [dataset["name"] for dataset in manifest(out)["datasets"]] == ["arm", "cart"]
-    assert files(out) == files(tmp_path / "local")
+def test_workers_in_the_launcher_listen_on_loopback_alone(flink, clean, out):
+    launch = flink.robobake("build", DATASETS / NAME, out, "--recipe", RECIPE, then=["--environment_type=LOOPBACK"])
+    assert launch.succeed().listened == {"127.0.0.1"}
+    assert files(out) == files(clean(NAME))

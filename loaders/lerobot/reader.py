@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from lerobot.datasets.video_utils import apply_rgb_transforms, convert_image_dep
 from lerobot.streaming import hf_dataset_uri
 
 from robobake.loaders.formats import Sample
+from robobake.loaders.lerobot.batching import ready_to_collate
 from robobake.loaders.lerobot.episodes import Positions, choose_rows
 from robobake.loaders.lerobot.opening import Token, check_meta, open_build, read_seal
 from robobake.loaders.lerobot.samples import Build, EpisodeSamples
@@ -27,7 +27,6 @@ from robobake.schemas.mixture import MixedDataset, MixtureManifest
 
 logger = logging.getLogger(__name__)
 
-_MANIFESTS_AT_ONCE = 16
 _MAX_BRIGHTNESS = 255
 
 
@@ -94,10 +93,14 @@ class LeRobotReader(BaseDatasetReader):  # type: ignore[misc]
 
     def get_item(self, idx: int) -> Sample:
         """One item, by its index among those of the chosen episodes."""
-        return self.get_items([idx])[0]
+        return self._items([idx])[0]
 
     def get_items(self, indices: Sequence[int]) -> list[Sample]:
-        """A batch's items. `index` and `episode_index` count as the episode table does."""
+        """A batch's items."""
+        return [ready_to_collate(item) for item in self._items(indices)]
+
+    def _items(self, indices: Sequence[int]) -> list[Sample]:
+        """`index` and `episode_index` count as the episode table does."""
         located = [self._positions.locate(int(index)) for index in indices]
         items = self._samples.items([(chosen, sample) for chosen, sample, _ in located])
         for item, (chosen, _, number) in zip(items, located):
@@ -132,8 +135,7 @@ def _open_builds(
             )
         return Build(folder, build, Windows(build, offsets, task_indices))
 
-    with ThreadPoolExecutor(_MANIFESTS_AT_ONCE) as threads:
-        builds = list(threads.map(open_dataset, manifest.datasets))
+    builds = reader.each(open_dataset, manifest.datasets)
     return {dataset.name: build for dataset, build in zip(manifest.datasets, builds)}
 
 

@@ -16,7 +16,6 @@ from robobake.schemas.manifest import Manifest, Part, Shard
 from robobake.schemas.table import Records
 
 _PARTS_AT_ONCE = 8  # each takes memory while its index is made
-_REQUESTS_AT_ONCE = 64
 
 
 class Build(Struct, frozen=True):
@@ -101,10 +100,7 @@ class EpisodeSamples:
             windows = one.part.windows
             return one.part.index.columns.rows(self._reader.store, windows.dtype, rows_at(one.record, windows.offsets))
 
-        if not self._reader.is_remote:
-            return list(map(read, wanted))
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-            return list(threads.map(read, wanted))
+        return self._reader.each(read, wanted)
 
 
 def _check_neighbours(part: _OpenPart, spans: Mapping[int, slice]) -> None:

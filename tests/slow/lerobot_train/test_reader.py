@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 import torch
 from lerobot.datasets import LeRobotDataset
+from lerobot.utils.collate import lerobot_collate_fn
+from torch.utils.data import DataLoader
 
 from robobake.loaders import ShardDataset
 from robobake.loaders.lerobot import columns, opening
@@ -188,6 +190,15 @@ def test_a_flipped_bit_is_an_error_that_names_its_file(pattern, is_indexed, clea
     path.write_bytes(flip_bit(data, data.rindex(b"4") if path.suffix == ".json" else len(data) // 2))
     with pytest.raises(RobobakeError, match=path.name):
         opened(out)[:]
+
+
+def test_a_workers_batch_has_plain_tensors_with_the_same_values(clean):
+    dataset = opened(clean(NAME, *PNG, *IN_PARTS), WINDOWS)
+    options = {"batch_sampler": [[0, 59, 7]], "collate_fn": lerobot_collate_fn}
+    (from_worker,) = DataLoader(dataset, num_workers=1, multiprocessing_context="fork", **options)
+    (from_here,) = DataLoader(dataset, **options)
+    assert_same(from_worker, from_here)
+    assert {type(value) for value in from_worker.values()} == {torch.Tensor, list}
 
 
 def test_a_damaged_index_is_made_again(clean, cache):

@@ -52,9 +52,7 @@ def make_loader(folder: str, policy: str, workers: int) -> Any:
     import robobake.loaders.lerobot  # noqa: F401
 
     config = TrainPipelineConfig(
-        dataset=DatasetConfig(
-            "local/peer", root=folder, use_imagenet_stats=False
-        ),  # a generated one has none to replace
+        dataset=DatasetConfig("local/peer", root=folder, use_imagenet_stats=False),  # it may have no statistics
         policy=make_policy_config(policy, device="cpu"),
         batch_size=_BATCH,
         num_workers=workers,

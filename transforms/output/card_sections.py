@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import yaml
 
+from robobake.schemas.lerobot import READER_PACKAGE
 from robobake.schemas.manifest import Manifest
 from robobake.schemas.sample import Member
 from robobake.transforms.output.markdown import code_block, escaped
@@ -12,6 +13,11 @@ _TASKS_SHOWN = 20
 _LONGEST_TASK = 200
 _LONGEST_RECIPE = 20_000
 _RECIPE_WIDTH = 110
+
+WITH_LEROBOT = (
+    "With robobake installed, `lerobot-train` reads this folder as its `--dataset.root`, "
+    f"given `--dataset.discover_packages_path={READER_PACKAGE}`."
+)
 
 _LOADING = """\
 import glob
@@ -38,6 +44,7 @@ def _loading(manifest: Manifest) -> Iterator[str]:
     yield "## Loading"
     yield code_block("python", _LOADING.format(pattern=f"{main_split}/shard-*.tar"))
     yield "`datasets.load_dataset` reads this folder too, with the types that this card declares."
+    yield WITH_LEROBOT
 
 
 def _members(manifest: Manifest) -> Iterator[str]:

@@ -8,6 +8,7 @@ import yaml
 from robobake.schemas.manifest import Manifest
 from robobake.schemas.mixture import MixedDataset, MixtureManifest
 from robobake.transforms.output.card import card_header, split_name
+from robobake.transforms.output.card_sections import WITH_LEROBOT
 from robobake.transforms.output.companions import CARD
 from robobake.transforms.output.markdown import code_block, escaped
 
@@ -77,6 +78,7 @@ def _card_text(manifest: MixtureManifest, first: Manifest) -> str:
         "\n".join(_dataset_table(manifest)),
         "## Loading",
         f"robobake's `ShardDataset` draws by the shares, and so does Megatron-Energon from `{METADATASET}`.",
+        WITH_LEROBOT,
         "With `webdataset`, in this folder:",
         code_block("python", _WITH_WEBDATASET.format(split=manifest.main_split)),
         "With `datasets`:",

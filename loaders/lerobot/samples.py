@@ -53,7 +53,8 @@ class EpisodeSamples:
             if any((name, episode) in wanted for episode in part.episodes)
         ]
         with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
-            self._parts = list(threads.map(lambda named: self._open(builds[named[0]], named[1]), parts))
+            opening = [threads.submit(self._open, builds[name], part) for name, part in parts]
+        self._parts = [future.result() for future in opening]
 
         starts = {}  # each episode's part, and its first sample there
         for number, (name, part) in enumerate(parts):
@@ -114,6 +115,5 @@ def _check_neighbours(part: _OpenPart, spans: Mapping[int, slice]) -> None:
             continue
         for episode, span in spans.items():
             if not is_held[span].all():
-                raise lacking_picture(
-                    part.windows.name, camera, offset, f"leaves out such a frame of episode {episode}"
-                )
+                reason = f"leaves out such a frame of episode {episode}"
+                raise lacking_picture(part.windows.name, camera, offset, reason)

@@ -43,18 +43,13 @@ class Windows:
         self, manifest: Manifest, wanted: Mapping[str, Sequence[int]], task_indices: Mapping[str, int]
     ) -> None:
         """`wanted` has the offsets of each feature with a window, in frames."""
-        for feature in wanted.keys() - manifest.features.keys():
-            raise RobobakeError(unknown("feature", feature, manifest.features)).at("delta_timestamps")
+        for feature in wanted:
+            if feature not in manifest.features:
+                raise RobobakeError(unknown("feature", feature, manifest.features)).at("delta_timestamps")
         self.name = manifest.source.name
         self.dtype = columns_dtype(manifest.members, manifest.features)
-        # A window's members are named by their place in it, since a policy's offsets need not be evenly spaced.
-        windows = {feature: Window(0, len(offsets)) for feature, offsets in wanted.items()}
-        settings = structs.replace(manifest.settings, windows=windows)
-        members = name_members(manifest.features, settings)
-        tasks = {task_indices[task]: task for task in manifest.tasks.values()}
-        self._format = LeRobotFormat(
-            structs.replace(manifest, settings=settings, members=members, tasks=tasks), None, {}
-        )
+        as_wanted = _with_windows(manifest, wanted, task_indices)
+        self._format = LeRobotFormat(as_wanted, cameras=None, scalings={})
 
         offsets = [0]
         steps: dict[str, slice] = {}
@@ -67,7 +62,7 @@ class Windows:
         self._values = []
         self._pictures = []
         self.neighbours: dict[int, str] = {}  # by the offset of each other sample that an item needs: a camera
-        for member in members[1:]:
+        for member in as_wanted.members[1:]:
             if not member.is_picture:
                 field = fields[member.feature] if member.kind == "array" else None
                 self._values.append(_Values(member.suffix, field, steps.get(member.feature, 0)))
@@ -96,6 +91,14 @@ def lacking_picture(name: str, camera: str, offset: int, reason: str) -> Robobak
         f"The policy wants the picture of {camera} at offset {offset}, and the build of {name} {reason}. Build it "
         "with every frame and no --window of that camera, or with a --window that has all of the policy's offsets."
     )
+
+
+def _with_windows(manifest: Manifest, wanted: Mapping[str, Sequence[int]], task_indices: Mapping[str, int]) -> Manifest:
+    """A window's members are named by their place in it, since a policy's offsets need not be evenly spaced."""
+    windows = {feature: Window(0, len(offsets)) for feature, offsets in wanted.items()}
+    settings = structs.replace(manifest.settings, windows=windows)
+    tasks = {task_indices[task]: task for task in manifest.tasks.values()}
+    return structs.replace(manifest, settings=settings, members=name_members(manifest.features, settings), tasks=tasks)
 
 
 def _find_picture(manifest: Manifest, camera: str, offset: int, suffix: str) -> _Picture:

@@ -9,10 +9,10 @@ from lerobot.utils.constants import HF_LEROBOT_HOME
 from robobake.loaders.reader import BuildReader
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.hashing import digest
-from robobake.schemas.lerobot import SEAL, SEALED, Seal, parse_seal
+from robobake.schemas.lerobot import INFO, SEAL, SEALED, Seal, parse_seal
 from robobake.schemas.manifest import MANIFEST, Manifest
 from robobake.schemas.mixture import MixtureManifest
-from robobake.storage import Store, open_store
+from robobake.storage import Store, is_local, open_store
 
 Token = str | bool | None  # for the Hub
 
@@ -62,6 +62,16 @@ def localize_root(
             raise _not_as_written(store, path)
         keep(cache, f"{folder}/{path}", data)
     return Path(cache.below(folder).url)
+
+
+def refuse_build_without_meta(root: str | None) -> None:
+    """LeRobot would look for it on the Hub, and never come to the reader."""
+    if root is None or not is_local(root):
+        return
+    reader = BuildReader.at(root)
+    if reader.store.stat(INFO) is None and reader.store.stat(MANIFEST):
+        read_seal(reader.store, reader.any_manifest())
+        raise _not_as_written(reader.store, INFO)
 
 
 def read_seal(store: Store, manifest: Manifest | MixtureManifest) -> Seal:

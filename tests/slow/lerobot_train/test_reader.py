@@ -1,7 +1,9 @@
 """`LeRobotDataset` on a build gives the items that it gives on the source dataset."""
 
+import importlib
 import pickle
 import shutil
+import sys
 from collections import Counter
 
 import datasets
@@ -223,6 +225,15 @@ def test_a_url_without_a_present_build_says_why(tmp_path):
         opened((ROOT / "tests/formats/1").as_uri())
     with pytest.raises(FileNotFoundError, match="not a finished build"):
         opened(tmp_path.as_uri())
+
+
+def test_a_command_on_a_folder_without_meta_is_told_to_update(clean, out, monkeypatch):
+    shutil.copytree(clean("edge_cases"), out)
+    (out / "meta/info.json").unlink()
+    for root, reason in [(ROOT / "tests/formats/1", "format version 1"), (out, "info.json is missing")]:
+        monkeypatch.setattr(sys, "argv", ["lerobot-train", f"--dataset.root={root}"])
+        with pytest.raises(RobobakeError, match=f"{reason}.*robobake update"):
+            importlib.reload(sys.modules["robobake.loaders.lerobot"])
 
 
 def test_the_manuals_example_runs(clean, capsys):

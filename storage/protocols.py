@@ -1,5 +1,9 @@
 """Choosing the client for a URL."""
 
+import contextlib
+import fcntl
+import os
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +17,8 @@ from robobake.storage.patience import Contact
 
 # The extra of robobake's that installs each protocol's package.
 EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "hf": "hf"}
+
+_CACHE_LOCKS = 64  # each stands for many files
 
 
 def aliases(protocol: str) -> Sequence[str]:
@@ -55,6 +61,16 @@ class _CachingClient(Client):
     def open_filesystem(self) -> tuple[FileSystem, str]:
         target, root = self._target.open_filesystem()
         return fsspec.filesystem(self._cache, fs=target, **self.arguments), root
+
+    def read(self, path: str, start: int | None, end: int | None) -> bytes:
+        """fsspec fills a cached file under its final name, so another thread or process would read it half done."""
+        with self.diagnosing():
+            filesystem, _ = self.open_filesystem()
+        lock_path = os.path.join(filesystem.storage[-1], f".robobake-lock-{zlib.crc32(path.encode()) % _CACHE_LOCKS}")
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):  # a cache that cannot be written is not being filled
+                fcntl.flock(stack.enter_context(open(lock_path, "a")), fcntl.LOCK_EX)
+            return super().read(path, start, end)
 
     def diagnose(self, error: Exception) -> StoreError | FileNotFoundError:
         return self._target.diagnose(error)

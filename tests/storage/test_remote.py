@@ -3,6 +3,9 @@
 import json
 import pickle
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import fsspec
 import pytest
@@ -10,7 +13,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from robobake.loaders.reader import BuildReader
 from robobake.schemas.errors import RobobakeError
-from robobake.storage import open_store
+from robobake.storage import RemoteStore, open_store
 from tests.support import DATASETS, attempt, build, refused
 
 
@@ -68,3 +71,29 @@ def test_a_url_of_only_a_protocol_is_refused(out):
 def test_a_urls_login_and_query_are_hidden_and_the_words_around_it_stay():
     text = 'failed (at "https://user:word@host/file?a=1&signature=abc.def"). Check it.'
     assert open_store("memory://folder").redact(text) == 'failed (at "https://host/file"). Check it.'
+
+
+def test_a_file_that_is_being_cached_is_not_read_half_done(tmp_path):
+    is_half_done = threading.Event()
+    was_read = threading.Event()
+
+    class Slow(MemoryFileSystem):
+        protocol = "slow"
+
+        def exists(self, path):
+            return True
+
+        def get_file(self, path, local_path, **options):
+            Path(local_path).write_bytes(b"half")
+            is_half_done.set()
+            was_read.wait(0.3)
+            Path(local_path).write_bytes(b"half and half")
+
+    fsspec.register_implementation("slow", Slow, clobber=True)
+    store = RemoteStore.at("simplecache::slow://folder", {"cache_storage": str(tmp_path)})
+    with ThreadPoolExecutor(1) as threads:
+        first = threads.submit(store.read, "file")
+        assert is_half_done.wait(20)
+        second = store.read("file")
+        was_read.set()
+    assert first.result() == second == b"half and half"

@@ -15,7 +15,7 @@ ENDED = ("FINISHED", "FAILED", "CANCELED")
 _SECONDS_TO_CONNECT = 10
 _SECONDS_TO_ANSWER = 600  # the job manager translates the graph before it answers the request to run it
 # About four minutes, in which a job manager can be replaced by its standby.
-_WHILE_WATCHING = Retry(total=12, backoff_factor=0.5, backoff_max=30, status_forcelist=(502, 503, 504))
+_WHILE_WATCHING = Retry(total=9, backoff_factor=0.5, status_forcelist=(502, 503, 504))
 
 
 class FlinkCluster:

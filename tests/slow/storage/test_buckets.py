@@ -44,7 +44,8 @@ def test_only_the_needed_ranges_are_read(bucket, name, footage, tmp_path):
 
     source = bucket.upload(footage, name)
     assert 0.9 < share_read() <= 1.3
-    assert share_read("--episodes", "3") < 0.3
+    # An episode is under 2 MiB of each camera's video, but no piece is under 4 MiB, and the headers come on top.
+    assert share_read("--episodes", "3") * total_size(files(footage)) < 2 * (5 << 20)
 
 
 def test_reuse_and_loading_from_a_store(s3, name, clean):

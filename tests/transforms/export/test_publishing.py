@@ -1,5 +1,7 @@
 """What DEST is left as, whatever happens to the export."""
 
+import contextlib
+import errno
 import itertools
 import shutil
 from functools import partial
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 from robobake.jobs import export as export_command
+from robobake.jobs.terminal import progress
 from robobake.storage import LocalStore
 from robobake.transforms.export import planning, writing
 from tests.edits import cut, flip_bit
@@ -188,3 +191,33 @@ def test_beam_writes_the_same_rows(build, reference, out, with_beam):
     export(build, out)
     for split in SPLITS:
         assert exported_rows(out, split) == exported_rows(reference, split)
+
+
+def test_a_full_disk_is_named_and_leaves_no_file(build, out, monkeypatch):
+    def refuse(file, advice):
+        if file.tell() > 100:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("robobake.storage.local._advise", refuse)
+    assert "is full" in refusal(build, out)
+    assert files(out) == {}
+
+
+def test_progress_counts_the_files_that_are_written(build, out, monkeypatch):
+    shown = []
+
+    def after_each_file(step, *arguments):
+        result = step(*arguments)
+        shown.append(read_line(progress._Meter("{desc} {n}/{total}")))
+        return result
+
+    def watch(function, local):
+        nonlocal read_line
+        read_line = function
+        return contextlib.nullcontext()
+
+    read_line = None
+    monkeypatch.setattr(progress, "_showing", watch)
+    monkeypatch.setattr(export_command, "run_export", partial(export_inline, call=after_each_file))
+    total = len(files(export(build, out), "*.parquet"))
+    assert shown[:total] == [*(f"Exporting {done}/{total}" for done in range(1, total)), "Publishing"]

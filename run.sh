@@ -3,6 +3,7 @@
 #   ./run.sh                  runs the demo
 #   ./run.sh COMMAND ...      runs `robobake COMMAND ...`
 #   ./run.sh test [--all]     runs the tests; --all adds the slow ones, against real peers and servers
+#   ./run.sh test --trainers  trains from an export with ms-swift and LLaMA-Factory
 #   ./run.sh lint             runs ruff and mypy
 #   ./run.sh bench [DATASET]  times robobake beside its peers
 set -euo pipefail
@@ -21,7 +22,7 @@ stale() { # whether the stamp $1 differs from the checksum of standard input, wh
   [ "$wanted" != "$(cat "$1" 2>/dev/null)" ]
 }
 
-install() { # robobake, with the versions in the file $2, into the environment $1, which takes Python 3.$3 to 3.$4
+install_packages() { # the versions in the file $2 into the environment $1, which takes Python 3.$3 to 3.$4
   local venv=$here/$1 python
   if stale "$venv/packages.stamp" < <(echo "$here"; cat "$here/$2"); then
     echo "Installing into $1 ..." >&2
@@ -30,6 +31,11 @@ install() { # robobake, with the versions in the file $2, into the environment $
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --requirement "$here/$2" >&2
     echo "$wanted" >"$venv/packages.stamp"
   fi
+}
+
+install() { # the same, and robobake
+  local venv=$here/$1
+  install_packages "$@"
   # The editable install links each file, so it is repeated when one is added or removed.
   if [ ! -d "$here/build" ] || stale "$venv/robobake.stamp" < <(sources); then
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
@@ -64,6 +70,10 @@ case "${1:-}" in
 test)
   shift
   cd "$here"
+  if [[ " $* " == *" --trainers "* ]]; then
+    for trainer in ms-swift llamafactory; do install_packages ".venv-$trainer" "requirements/$trainer.txt" 12 12; done
+    exec .venv/bin/python -m pytest tests/trainers "$@"
+  fi
   [[ " $* " == *" --all "* ]] || exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 8 "$@"
   install_programs ffmpeg:ffmpeg chromium:chromium java:default-jdk-headless mvn:maven ip:iproute2 strace:strace
   install_peers

@@ -115,7 +115,7 @@ with gcs_bucket() as bucket:
     bucket.upload({str(clean("declared_types"))!r}, "shards")
     before = bucket.files("shards")
     for words in {commands!r}:
-        beam = ["--runner=DataflowRunner", "--project=p", "--region=r", "--temp_location=gs://any/tmp"]
+        beam = ["--runner=DataflowRunner", "--project=my-project", "--region=r", "--temp_location=gs://any/tmp"]
         command = [{str(driver / "robobake")!r}, *words, *bucket.options, *beam]
         ran = subprocess.run(command, capture_output=True, text=True)
         print(ran.returncode, (ran.stdout or ran.stderr).splitlines()[-1])

@@ -1,14 +1,13 @@
 """Opening the folder of a finished mixture, and checking the files that stand above its datasets."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 from robobake.jobs.mixtures.found import READS_AT_ONCE
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.hashing import checksum_of
 from robobake.schemas.manifest import MANIFEST, Manifest, NewerFormatError, parse_manifest
 from robobake.schemas.mixture import MixedDataset, MixtureManifest, parse_any_manifest
-from robobake.storage import Store
+from robobake.storage import RequestThreads, Store
 from robobake.transforms.output.companions import is_edited
 from robobake.transforms.output.folder import read_record
 from robobake.transforms.output.lerobot_meta import broken_meta
@@ -51,7 +50,7 @@ def read_builds(store: Store, manifest: MixtureManifest) -> tuple[dict[str, Mani
 
     builds = {}
     faults = []
-    with ThreadPoolExecutor(READS_AT_ONCE) as threads:
+    with RequestThreads(READS_AT_ONCE) as threads:
         for dataset, result in zip(manifest.datasets, threads.map(read, manifest.datasets), strict=True):
             if isinstance(result, str):
                 faults.append(result)

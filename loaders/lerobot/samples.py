@@ -1,7 +1,6 @@
 """The items of a build's or a mixture's episodes, fetched a batch at a time."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
 import numpy as np
@@ -14,6 +13,7 @@ from robobake.loaders.lerobot.windows import Windows, lacking_picture
 from robobake.loaders.reader import BuildReader
 from robobake.schemas.manifest import Manifest, Part, Shard
 from robobake.schemas.table import Records
+from robobake.storage import RequestThreads
 
 _PARTS_AT_ONCE = 8  # each takes memory while its index is made
 
@@ -52,7 +52,7 @@ class EpisodeSamples:
             for part in build.manifest.parts
             if any((name, episode) in wanted for episode in part.episodes)
         ]
-        with ThreadPoolExecutor(_PARTS_AT_ONCE) as threads:
+        with RequestThreads(_PARTS_AT_ONCE) as threads:
             opening = [threads.submit(self._open, builds[name], part) for name, part in parts]
         self._parts = [future.result() for future in opening]
 

@@ -1,12 +1,11 @@
 """Whether a file is still as a build wrote it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 from robobake.schemas.dataset import File
 from robobake.schemas.hashing import Checksum
 from robobake.schemas.manifest import ListedFile
-from robobake.storage import Store
+from robobake.storage import RequestThreads, Store
 
 _BYTES_AT_ONCE = 16 << 20
 _FILES_AT_ONCE = 4
@@ -44,6 +43,6 @@ def broken_files(
         return file is not None and file.size == listed.size and has_checksum(store, listed)
 
     doubtful = [listed for listed in wanted if not looks_untouched(listed, listing.get(listed.path), witness)]
-    with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
+    with RequestThreads(_FILES_AT_ONCE) as threads:
         verdicts = list(threads.map(is_intact, doubtful))
     return {listed.path for listed, intact in zip(doubtful, verdicts) if not intact}

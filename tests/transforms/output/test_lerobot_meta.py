@@ -87,7 +87,7 @@ def test_a_damaged_file_is_named_by_verify_and_mended(path, clean, out):
 
 
 def test_a_build_is_not_taken_for_a_dataset(clean, tmp_path, out):
-    assert "storage_format 'robobake'" in refused(clean("edge_cases"), out)
+    assert "is a build, and not a dataset" in refused(clean("edge_cases"), out)
     shutil.copytree(clean("edge_cases"), tmp_path / "data/built")
     shutil.copytree(DATASETS / "edge_cases", tmp_path / "data/recorded")
     (tmp_path / "mixture.yaml").write_text("datasets:\n  all: {path: data/*}\n")

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from robobake.schemas.dataset import Feature, File, Info
 from robobake.schemas.errors import RobobakeError
+from robobake.schemas.lerobot import STORAGE_FORMAT
 from robobake.storage import Store
 from robobake.transforms.source.blame import check_unchanged
 from robobake.transforms.source.meta.episode_table import EpisodeTable, read_episode_table
@@ -120,6 +121,12 @@ def _typed_feature(name: str, entry: object) -> Feature:
 
 
 def _check_format(info: Info) -> None:
+    if info.storage_format == STORAGE_FORMAT:
+        raise RobobakeError(
+            "meta/info.json shows that this folder is a build, and not a dataset. "
+            "Name the dataset first, and the build after it.",
+            "metadata",
+        )
     if info.storage_format not in _STORAGE_FORMATS:
         raise RobobakeError(
             f"meta/info.json has storage_format {info.storage_format!r}, and robobake reads only parquet. "

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from robobake.jobs.arguments import WRITING_COMMANDS, parse_arguments
-from robobake.jobs.runners import NothingWasRun
+from robobake.jobs.runners import NOTHING_WAS_RUN, NothingWasRun
 from robobake.jobs.terminal.printing import say
 from robobake.schemas.errors import RobobakeError
 
@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"robobake: {error}", sys.stderr)
         return _FAILED
     except NothingWasRun:
-        say("The job's graph is built. Nothing was run.")
+        say(NOTHING_WAS_RUN)
         return 0
     except FileNotFoundError as error:
         say(f"robobake: {error}. It was there a moment ago; run the command again.", sys.stderr)

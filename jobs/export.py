@@ -11,6 +11,7 @@ from robobake.jobs.build import open_output, refuse_same_folder, runner_of
 from robobake.jobs.mixtures.file import is_mixture_file
 from robobake.jobs.mixtures.finished import read_finished_mixture
 from robobake.jobs.passes import locked
+from robobake.jobs.runners import NOTHING_WAS_RUN
 from robobake.jobs.runners.runner import Runner
 from robobake.jobs.terminal.printing import plural, say, size, table
 from robobake.jobs.terminal.progress import showing_export_progress
@@ -83,7 +84,7 @@ def command(arguments: argparse.Namespace) -> int:
         runner=runner_of(arguments),
     )
     if result is None:
-        say("The job's graph is built. Nothing was run.")
+        say(NOTHING_WAS_RUN)
     else:
         say("\n".join(_describe(result, open_store(arguments.dest, storage_options), time.monotonic() - started)))
     return 0

@@ -12,6 +12,7 @@ from robobake.jobs.mixtures.file import load_mixture
 from robobake.jobs.mixtures.names import some_of
 from robobake.jobs.mixtures.overview import overview_of_builds
 from robobake.jobs.mixtures.table import describe_overview
+from robobake.jobs.runners import NOTHING_WAS_RUN
 from robobake.jobs.terminal.printing import plural, say, size
 from robobake.jobs.terminal.report import bullet
 from robobake.jobs.terminal.training import describe_training
@@ -50,7 +51,7 @@ def describe_mixture_result(result: MixtureResult, place: str, out: Store, secon
     """`place` is the folder as the user typed it."""
     manifest = result.manifest
     if manifest is None:
-        yield "The job's graph is built. Nothing was run. Once it has run, this command writes the mixture's manifest."
+        yield NOTHING_WAS_RUN
         return
     builds = {name: build.manifest for name, build in result.builds.items() if build.manifest}
     overview = overview_of_builds(manifest, builds)

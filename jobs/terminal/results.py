@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from robobake.jobs.passes import Result
+from robobake.jobs.runners import NOTHING_WAS_RUN
 from robobake.jobs.terminal.printing import plural, size
 from robobake.jobs.terminal.report import bullet, describe_findings, describe_problems
 from robobake.jobs.terminal.training import describe_training
@@ -16,7 +17,7 @@ def describe_result(result: Result, out: str, store: Store, seconds: float, is_r
     """`out` is the folder as the user typed it. With `is_reusing`, even a count of no reused pictures is shown."""
     manifest = result.manifest
     if manifest is None:
-        yield "The job's graph is built. Nothing was run."
+        yield NOTHING_WAS_RUN
         return
     yield _headline(result, manifest, out if is_local(out) else str(store), seconds)
     yield from map(bullet, _splits(manifest))

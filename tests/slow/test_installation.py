@@ -17,7 +17,7 @@ from tests.jobs.mixtures.test_build import document, save
 from tests.slow.servers import ONLY_LOOPBACK
 from tests.support import DATASETS, ROOT, shards
 
-PINS = ROOT / "requirements" / "base.txt"
+PINS = ROOT / "requirements" / "dataflow.txt"
 
 
 def call(*words, **options):

@@ -6,39 +6,46 @@ It would stage the whole build before writing a shard. These are the same steps,
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
 
 from robobake.transforms.job import Job
-from robobake.transforms.shards.assembly import assemble_shard
+from robobake.transforms.shards.assembly import Receipt, assemble_shard
 from robobake.transforms.shards.columns import stage_columns
 from robobake.transforms.shards.encoding import Encoded, encode_task
 from robobake.transforms.shards.finishing import finish_part
 from robobake.transforms.shards.gathering import gather_pictures
 from robobake.transforms.shards.layout import PartLayout
 from robobake.transforms.shards.segments import ShardSegment
-from robobake.transforms.shards.work import tasks_of_part
+from robobake.transforms.shards.work import EncodeTask, tasks_of_part
 from robobake.transforms.source.open_files import OpenFiles
 from robobake.transforms.steps import Workers, run_task
 
+_Start = Callable[[], None]  # hands one task to the workers
+
 
 def write_parts_in_turn(parts: Sequence[tuple[Job, PartLayout]], workers: Workers) -> Counter[str]:
-    """Returns the counters. The next round's encoding is queued behind this one's shards, so that no core waits."""
+    """Returns the counters. A round's shards are written amid the next one's encoding, so disk and cores overlap."""
     counters: Counter[str] = Counter()
-    rounds = ([_Encoding(job, part, workers) for job, part in together] for together in _rounds(parts))
-    current = next(rounds, [])
-    while current:
-        assembling = [
-            workers.submit(assemble_shard, encoding.job, segments)
-            for encoding in current
-            for segments in encoding.wait(counters)
-        ]
-        following = next(rounds, [])
-        for wait in assembling:
-            receipt = wait()
-            counters.update(receipt.counters if receipt else {})
-        for encoding in current if following else ():  # publishing finishes the last ones, on all the workers
-            run_task(finish_part, encoding.job, encoding.part, OpenFiles())
+    current: list[_PartInHand] = []
+    for together in [*_rounds(parts), []]:
+        following = [_PartInHand(job, part, workers) for job, part in together]
+        writing = [start for part in current for start in part.shards_to_start(counters)]
+        encoding = [start for part in following for start in part.tasks_to_start()]
+        for start in _interleaved(writing, encoding):
+            start()
+        for part in current:
+            part.wait_for_shards(counters)
+            if following:  # publishing finishes the last ones, on all the workers
+                run_task(finish_part, part.job, part.layout, OpenFiles())
         current = following
     return counters
+
+
+def _interleaved(*queues: Sequence[_Start]) -> list[_Start]:
+    """Each queue spread evenly over the whole."""
+    placed = [(position / len(queue), start) for queue in queues for position, start in enumerate(queue)]
+    return [start for _, start in sorted(placed, key=itemgetter(0))]
 
 
 def _rounds(parts: Sequence[tuple[Job, PartLayout]]) -> list[list[tuple[Job, PartLayout]]]:
@@ -54,19 +61,39 @@ def _rounds(parts: Sequence[tuple[Job, PartLayout]]) -> list[list[tuple[Job, Par
     return rounds
 
 
-class _Encoding:
-    """One part's tasks, once they have been handed out."""
+class _PartInHand:
+    """One part, from its first task to its last shard."""
 
-    def __init__(self, job: Job, part: PartLayout, workers: Workers) -> None:
+    def __init__(self, job: Job, layout: PartLayout, workers: Workers) -> None:
         self.job = job
-        self.part = part
+        self.layout = layout
         self._workers = workers
-        self._columns = workers.submit(stage_columns, job, part)
-        tasks = run_task(tasks_of_part, job, part, OpenFiles()) or []
-        self._tasks: list[Callable[[], Encoded | None]] = [workers.submit(encode_task, job, task) for task in tasks]
+        self._columns = workers.submit(stage_columns, job, layout)
+        self._tasks: list[Callable[[], Encoded | None]] = []
+        self._shards: list[Callable[[], Receipt | None]] = []
 
-    def wait(self, counters: Counter[str]) -> list[list[ShardSegment]]:
-        """The segments of each shard."""
+    def tasks_to_start(self) -> list[_Start]:
+        """One for each `EncodeTask`."""
+        tasks = run_task(tasks_of_part, self.job, self.layout, OpenFiles()) or []
+        return [partial(self._start_task, task) for task in tasks]
+
+    def shards_to_start(self, counters: Counter[str]) -> list[_Start]:
+        """One for each shard. It waits for the tasks."""
+        return [partial(self._start_shard, segments) for segments in self._wait_for_segments(counters)]
+
+    def wait_for_shards(self, counters: Counter[str]) -> None:
+        """Until all that were started are written."""
+        for wait in self._shards:
+            receipt = wait()
+            counters.update(receipt.counters if receipt else {})
+
+    def _start_task(self, task: EncodeTask) -> None:
+        self._tasks.append(self._workers.submit(encode_task, self.job, task))
+
+    def _start_shard(self, segments: list[ShardSegment]) -> None:
+        self._shards.append(self._workers.submit(assemble_shard, self.job, segments))
+
+    def _wait_for_segments(self, counters: Counter[str]) -> list[list[ShardSegment]]:
         segments = []
         loans = defaultdict(list)
         for wait in self._tasks:

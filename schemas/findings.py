@@ -40,7 +40,7 @@ class Counts(Struct):
     rephrasings_available: int = 0
     rephrasings_used: int = 0
     empty_targets: dict[str, int] = {}  # samples, by turn
-    absolute_coordinates: int = 0  # samples with points or boxes that are not fractions of the picture
+    absolute_coordinates: int = 0  # in a resized build: samples with points or boxes that are not fractions
     picture_sizes: dict[str, int] = {}  # episodes, by camera and size as written: `CAMERA WIDTHxHEIGHT`
     remarks: dict[str, Remark] = {}  # by the note's words, which follow the count
 

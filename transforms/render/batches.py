@@ -12,7 +12,7 @@ from robobake.schemas.findings import Counts
 from robobake.transforms.job import Job
 from robobake.transforms.output.tar import member_bytes
 from robobake.transforms.render.conversations import open_json, render_conversations
-from robobake.transforms.render.counts import count_annotations, count_samples
+from robobake.transforms.render.counts import count_absolute_coordinates, count_annotations, count_samples
 from robobake.transforms.render.editing import edit_conversations
 from robobake.transforms.render.episode import EpisodeSummary, RenderedEpisode, stage_episodes
 from robobake.transforms.render.examples import Examples
@@ -116,6 +116,8 @@ def render_episode(
     count_annotations(samples.counts, frames)
     remark_on_rows(samples.counts, job.dataset, episode, frames, tasks)
     count_samples(samples.counts, episode.index, frames, samples.rows, samples.renderings, uses)
+    if job.settings.cameras and (job.settings.pictures.size or job.settings.pictures.max_side):
+        samples.counts.absolute_coordinates = count_absolute_coordinates(uses)
     rendered = RenderedEpisode(
         episode=episode.index,
         counts=Counts.total([samples.counts, source_counts]),

@@ -77,8 +77,11 @@ def _count_rendering(counts: Counts, rendering: Rendering, samples: int) -> None
         add(counts.branches, rendering.branch, samples)
     for turn in rendering.empty_targets:
         add(counts.empty_targets, f"the {turn.role} turn at line {turn.line}", samples)
-    if _has_absolute_coordinates(rendering):
-        counts.absolute_coordinates += samples
+
+
+def count_absolute_coordinates(uses: Mapping[Rendering, int]) -> int:
+    """The samples with a point or box that is not a fraction of the picture, and that resizing may make wrong."""
+    return sum(samples for rendering, samples in uses.items() if _has_absolute_coordinates(rendering))
 
 
 def _has_absolute_coordinates(rendering: Rendering) -> bool:

@@ -50,8 +50,7 @@ def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str
         if used < available:
             yield f"{kind}: {used:,} of {available:,} events used. {_way_to_use(recipe, kind, settings)}"
     yield from unused_rephrasings(settings, counts)
-    resizes = settings.pictures.size or settings.pictures.max_side
-    if counts.absolute_coordinates and settings.cameras and resizes:
+    if counts.absolute_coordinates:
         yield (
             f"{counts.absolute_coordinates:,} samples have VQA coordinates above 1, which are written unchanged. "
             "If they are pixels, resizing makes them wrong: build without --size and --max-side. "

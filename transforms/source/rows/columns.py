@@ -174,7 +174,7 @@ def language(table: Table, name: Column) -> list[tuple[Row, ...]]:
     if not spans:
         return rows_by_frame
 
-    items = _python_items(_first_of_each(spans, lists).flatten())
+    items = _python_items(_items_of_first_frames(spans, lists, lengths))
     first_item = 0
     previous_rows: tuple[Row, ...] = ()
     for span in spans:
@@ -220,10 +220,13 @@ def _equal_spans(lists: pa.Array, start: int, stop: int) -> Iterator[range]:
         yield from _equal_spans(lists, middle, stop)
 
 
-def _first_of_each(spans: list[range], lists: pa.Array) -> pa.Array:
+def _items_of_first_frames(spans: list[range], lists: pa.Array, lengths: NDArray[Any]) -> pa.Array:
+    """The two usual cases, a list for the episode and events on some frames, need no `take`, which copies."""
     if spans == [range(len(lists))]:
-        return lists[:1]  # unlike `take`, a slice copies nothing
-    return lists.take([span.start for span in spans])
+        return lists[:1].flatten()
+    if len(spans) == np.count_nonzero(lengths):
+        return lists.flatten()
+    return lists.take([span.start for span in spans]).flatten()
 
 
 def _python_items(structs: pa.Array) -> list[Any]:

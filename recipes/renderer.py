@@ -12,6 +12,7 @@ from robobake.schemas.language import Frame, Row, to_float32
 
 _HASH_BYTES = 8
 _HASH_RANGE = 2.0 ** (8 * _HASH_BYTES)
+_BLANK_HASHER = blake2b(digest_size=_HASH_BYTES)
 
 # Each draw hashes a frame's index in a text of its own, so that the draws are independent.
 _ORDINARY_TICKET = b"%d"
@@ -36,7 +37,9 @@ def render(
 
 def stable_hash(text: bytes) -> int:
     """64 bits that, unlike those of `hash`, are the same in every process."""
-    return int.from_bytes(blake2b(text, digest_size=_HASH_BYTES).digest())
+    hasher = _BLANK_HASHER.copy()  # quicker than making one
+    hasher.update(text)
+    return int.from_bytes(hasher.digest())
 
 
 class Renderer:

@@ -76,7 +76,7 @@ def as_recipe(recipe: Recipe | Location) -> Recipe:
 
 
 def runner_of(arguments: argparse.Namespace) -> Runner:
-    """The runner that the options of `build` or `update` name."""
+    """The runner that a command's options name."""
     return Runner(
         arguments.beam,
         arguments.workers,

@@ -49,11 +49,6 @@ class Decoders:
         return [self._by_folder[dataset.folder] for dataset in datasets]
 
     def _make(self, dataset: DrawnDataset, manifest: Manifest | None) -> Format:
-        manifest = manifest or self._reader.manifest(dataset.folder)
-        if manifest.fingerprint != dataset.fingerprint:
-            raise RobobakeError(
-                f"{dataset.folder} is not the build that the mixture's manifest lists. "
-                "Run `robobake update` with the mixture file, and open the mixture again."
-            )
+        manifest = manifest or self._reader.listed_manifest(dataset.folder, dataset.fingerprint)
         scalings = self._normalizer.scalings(dataset.name) if self._normalizer else {}
         return self._format(manifest, self._cameras, scalings, self._decode)

@@ -56,6 +56,16 @@ class BuildReader:
         """Read and check `manifest.json`, which only a finished build has. A `folder` ends with a slash."""
         return parse_manifest(self._read(folder + MANIFEST), folder + MANIFEST)
 
+    def listed_manifest(self, folder: str, fingerprint: str) -> Manifest:
+        """That of one of a mixture's builds, which must be the one that the mixture lists."""
+        manifest = self.manifest(folder)
+        if manifest.fingerprint != fingerprint:
+            raise RobobakeError(
+                f"{self._store.show(folder)} is not the build that the mixture's manifest lists. "
+                "Run `robobake update` with the mixture file, and open the mixture again."
+            )
+        return manifest
+
     def any_manifest(self) -> Manifest | MixtureManifest:
         """That of a build or of a mixture, whichever the store holds."""
         return parse_any_manifest(self._read(MANIFEST), MANIFEST)

@@ -21,7 +21,6 @@ from robobake.loaders.lerobot.opening import Token, check_meta, open_build, read
 from robobake.loaders.lerobot.samples import Build, EpisodeSamples
 from robobake.loaders.lerobot.windows import Windows
 from robobake.loaders.reader import BuildReader
-from robobake.schemas.errors import RobobakeError
 from robobake.schemas.manifest import MANIFEST, Manifest
 from robobake.schemas.mixture import MixedDataset, MixtureManifest
 
@@ -127,12 +126,7 @@ def _open_builds(
 
     def open_dataset(dataset: MixedDataset) -> Build:
         folder = f"{dataset.name}/"
-        build = reader.manifest(folder)
-        if build.fingerprint != dataset.fingerprint:
-            raise RobobakeError(
-                f"{reader.store.show(dataset.name)} is not the build that the mixture's manifest lists. "
-                "Run `robobake update` with the mixture file."
-            )
+        build = reader.listed_manifest(folder, dataset.fingerprint)
         return Build(folder, build, Windows(build, offsets, task_indices))
 
     builds = reader.each(open_dataset, manifest.datasets)

@@ -79,10 +79,5 @@ def _builds_by_folder(reader: BuildReader, manifest: Manifest | MixtureManifest)
     builds = {}
     for listed in manifest.datasets:
         folder = f"{listed.name}/"
-        builds[folder] = reader.manifest(folder)
-        if builds[folder].fingerprint != listed.fingerprint:
-            raise RobobakeError(
-                f"{reader.store.show(folder)} is another build than the one that the mixture lists. "
-                "Run `robobake update` with the mixture file."
-            )
+        builds[folder] = reader.listed_manifest(folder, listed.fingerprint)
     return builds

@@ -148,7 +148,7 @@ def test_resume_is_exact_and_needs_the_same_weights(workers, mix):
 def test_a_dataset_that_was_built_again_is_refused(mix, out):
     shutil.copytree(mix, out)
     (out / "stills/manifest.json").write_text(json.dumps(manifest(out / "stills") | {"fingerprint": "another"}))
-    with pytest.raises(RobobakeError, match="stills/ is not the build that"):
+    with pytest.raises(RobobakeError, match="stills is not the build that"):
         list(ShardDataset(out))
 
 

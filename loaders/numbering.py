@@ -35,11 +35,10 @@ class ShardRuns(Struct, frozen=True):
 
 
 class _Turns(Struct, frozen=True):
-    """A stretch of the endless repetition of one shard."""
+    """The indices of one shard, which go round it as often as it takes."""
 
     dataset: int
     shard: int  # its number in the split
-    first: int
     count: int
 
 
@@ -49,8 +48,8 @@ class Numbering:
     A dataset that is thinned or repeated is so in all its shards alike, and each shard is already shuffled.
     """
 
-    def __init__(self, contents: Contents, draws: Sequence[range]) -> None:
-        """`draws` has, for each dataset, the stretch of its endless repetition that is numbered."""
+    def __init__(self, contents: Contents, draws: Sequence[int]) -> None:
+        """`draws` says how many indices each dataset gets."""
         self._datasets = contents.datasets
         self._turns: list[_Turns] = []
         for number, (dataset, drawn) in enumerate(zip(contents.datasets, draws, strict=True)):
@@ -58,12 +57,10 @@ class Numbering:
         self._first_indices = list(accumulate((turns.count for turns in self._turns), initial=0))
 
     @classmethod
-    def of_epoch(cls, contents: Contents, epoch: int = 0) -> "Numbering":
-        """As many samples as the split has. Each dataset goes on where the epoch before left it."""
+    def of_epoch(cls, contents: Contents) -> "Numbering":
+        """As many samples as the split has, dealt out by the weights."""
         weights = [dataset.stream.weight for dataset in contents.datasets]
-        starts = apportion(epoch * contents.samples, weights)
-        stops = apportion((epoch + 1) * contents.samples, weights)
-        return cls(contents, list(map(range, starts, stops)))
+        return cls(contents, apportion(contents.samples, weights))
 
     @classmethod
     def covering(cls, contents: Contents) -> "Numbering":
@@ -78,7 +75,7 @@ class Numbering:
                 f"{name!r} has so small a weight that reading all of it takes over {_MAX_COVERING_EPOCHS} times the "
                 "mixture's samples. Give it more weight, or none."
             )
-        return cls(contents, list(map(range, counts)))
+        return cls(contents, counts)
 
     def __len__(self) -> int:
         return self._first_indices[-1]
@@ -90,26 +87,19 @@ class Numbering:
         position = bisect_right(self._first_indices, index) - 1
         turns = self._turns[position]
         shard = self._datasets[turns.dataset].shard(turns.shard)
-        turn = turns.first + index - self._first_indices[position]
+        turn = index - self._first_indices[position]
         return Place(turns.dataset, shard, turn % shard.samples)
 
     def shard_runs(self) -> Iterator[ShardRuns]:
         """The same samples in the same order, as runs of consecutive ones for `BuildReader.samples`."""
         for turns in self._turns:
             shard = self._datasets[turns.dataset].shard(turns.shard)
-            start = turns.first % shard.samples
-            stop = start + turns.count
-            runs = [
-                range(max(start - passed, 0), min(stop - passed, shard.samples))
-                for passed in range(0, stop, shard.samples)
-            ]
+            runs = [range(min(left, shard.samples)) for left in range(turns.count, 0, -shard.samples)]
             yield ShardRuns(turns.dataset, shard, runs)
 
 
-def _turns_of_shards(dataset: int, shards: Sequence[Shard], drawn: range) -> Iterator[_Turns]:
-    sizes = [shard.samples for shard in shards]
-    starts = apportion(drawn.start, sizes)
-    stops = apportion(drawn.stop, sizes)
-    for number, (start, stop) in enumerate(zip(starts, stops)):
-        if start < stop:
-            yield _Turns(dataset, number, start, stop - start)
+def _turns_of_shards(dataset: int, shards: Sequence[Shard], drawn: int) -> Iterator[_Turns]:
+    counts = apportion(drawn, [shard.samples for shard in shards])
+    for number, count in enumerate(counts):
+        if count:
+            yield _Turns(dataset, number, count)

@@ -39,26 +39,24 @@ def all_of(dataset, sizes):
 
 def test_one_build_is_numbered_as_it_is_stored():
     build = contents([([5, 1, 7], 13)])
-    for numbering in (Numbering.of_epoch(build), Numbering.of_epoch(build, 4), Numbering.covering(build)):
+    for numbering in (Numbering.of_epoch(build), Numbering.covering(build)):
         assert listed(numbering) == all_of(0, [5, 1, 7])
         assert numbering[-1] == numbering[12]
 
 
 @settings(max_examples=25)
 @given(DATASETS)
-def test_epochs_keep_to_the_weights_and_repeat_nothing_before_its_dataset_is_through(described):
+def test_an_epoch_keeps_to_the_weights_and_repeats_nothing_before_its_dataset_is_through(described):
     mixture = contents(described)
     total_weight = sum(weight for _, weight in described)
-    times_read = Counter()
-    for epoch in range(4):
-        places = listed(Numbering.of_epoch(mixture, epoch))
-        assert len(places) == mixture.samples
-        times_read.update(places)
-        drawn = Counter(place[0] for place in places)
-        for dataset, (sizes, weight) in enumerate(described):
-            assert abs(drawn[dataset] - mixture.samples * weight / total_weight) < 3
-            times = [times_read[place] for place in all_of(dataset, sizes)]
-            assert max(times) - min(times) <= 1
+    places = listed(Numbering.of_epoch(mixture))
+    assert len(places) == mixture.samples
+    times_read = Counter(places)
+    drawn = Counter(place[0] for place in places)
+    for dataset, (sizes, weight) in enumerate(described):
+        assert abs(drawn[dataset] - mixture.samples * weight / total_weight) < 3
+        times = [times_read[place] for place in all_of(dataset, sizes)]
+        assert max(times) - min(times) <= 1
 
 
 @settings(max_examples=25)
@@ -74,9 +72,9 @@ def test_a_covering_has_every_sample_keeps_to_the_weights_and_is_no_longer_than_
 
 
 @settings(max_examples=25)
-@given(DATASETS, st.integers(0, 5))
-def test_the_runs_are_the_same_samples(described, epoch):
-    numbering = Numbering.of_epoch(contents(described), epoch)
+@given(DATASETS)
+def test_the_runs_are_the_same_samples(described):
+    numbering = Numbering.of_epoch(contents(described))
     from_runs = [
         (taken.dataset, taken.shard.path, number)
         for taken in numbering.shard_runs()

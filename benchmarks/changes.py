@@ -35,6 +35,7 @@ def run(bench: Bench, dataset: Path | None) -> None:
         return timed(bench.robobake, "update", joined(base, growing, chunks + new_chunks), built)
 
     reusing = partial(bench.build, growing, "second", "--reuse-images", built, *_SECOND_RECIPE)
+    updating = partial(timed, bench.robobake, "update", growing, built)
     timings = bench.medians(
         {
             "A fresh build": build_afresh,
@@ -42,10 +43,8 @@ def run(bench: Bench, dataset: Path | None) -> None:
             "The same with another `--seed`": partial(reusing, "--seed", 1),
             "Copying the shards": copy_shards,
             f"`update` with {len(new_chunks)} more episodes": update_with_new_episodes,
-            "`update` with one corrected label": partial(
-                timed, bench.robobake, "update", growing, built, "--annotations", labels
-            ),
-            "`update` with nothing to do": partial(timed, bench.robobake, "update", growing, built),
+            "`update` with nothing to do": updating,
+            "`update` with one corrected label": partial(updating, "--annotations", labels),
         }
     )
     fresh = timings["A fresh build"].seconds

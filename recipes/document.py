@@ -8,10 +8,7 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from robobake.schemas.errors import (
-    RecipeError,
-    unknown,
-)
+from robobake.schemas.errors import RecipeError, unknown
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32

@@ -8,10 +8,7 @@ from msgspec import Struct, structs
 
 from robobake.recipes.document import line_of
 from robobake.recipes.resolvers import Binding
-from robobake.schemas.errors import (
-    RecipeError,
-    unknown,
-)
+from robobake.schemas.errors import RecipeError, unknown
 from robobake.schemas.language import EVENTS, PERSISTENT, STYLES
 
 PLACEHOLDER = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")

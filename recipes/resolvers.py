@@ -7,10 +7,7 @@ from collections.abc import Mapping, Sequence, Set
 
 from msgspec import Struct
 
-from robobake.schemas.errors import (
-    EpisodeError,
-    RecipeError,
-)
+from robobake.schemas.errors import EpisodeError, RecipeError
 from robobake.schemas.language import EVENTS, PERSISTENT, STYLES, Row
 
 RESOLVERS = ("active_at", "emitted_at", "nth_prev", "nth_next")

@@ -8,9 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from robobake.schemas.errors import (
-    EpisodeError,
-)
+from robobake.schemas.errors import EpisodeError
 
 Column = Literal["language_persistent", "language_events"]
 PERSISTENT: Final = "language_persistent"

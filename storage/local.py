@@ -11,9 +11,7 @@ from typing import Any, BinaryIO, TypeVar
 import xxhash
 
 from robobake.schemas.dataset import File
-from robobake.schemas.errors import (
-    EnvironmentalError,
-)
+from robobake.schemas.errors import EnvironmentalError
 from robobake.storage.store import RangeToRead, Store, Write
 
 T = TypeVar("T")

@@ -8,13 +8,13 @@ from robobake.jobs.mixtures.names import check_distinct, names_for, some_of
 from robobake.jobs.mixtures.options import OptionReader, Options
 from robobake.schemas.dataset import Info
 from robobake.schemas.errors import EnvironmentalError, Problem, RobobakeError
+from robobake.schemas.lerobot import INFO
 from robobake.storage import RequestThreads, Store, open_store
 from robobake.transforms.output.lerobot_meta import holds_a_dataset
 from robobake.transforms.source.meta.metadata import Metadata
 
 MAX_DATASETS = 10_000
 READS_AT_ONCE = 16
-_INFO = "meta/info.json"
 
 
 class Found(Struct, frozen=True):
@@ -75,7 +75,7 @@ def _expand(listing: Listing, home: Home, threads: RequestThreads, notes: list[s
     datasets = {path: folders[path] for path, is_dataset in zip(folders, are_datasets, strict=True) if is_dataset}
     if not datasets:
         raise listing.path.error(
-            f"the pattern of {listing.key!r} matches no folder with a dataset's {_INFO}. "
+            f"the pattern of {listing.key!r} matches no folder with a dataset's {INFO}. "
             "Paths start from this file's folder."
         )
     others = [path for path in folders if path not in datasets]

@@ -12,10 +12,7 @@ from msgspec import Struct
 from robobake.jobs.preview.signals import EpisodeColumns, Signal, read_episode_columns, signals_of
 from robobake.loaders.reader import BuildReader
 from robobake.schemas.dataset import Feature
-from robobake.schemas.errors import (
-    EnvironmentalError,
-    RobobakeError,
-)
+from robobake.schemas.errors import EnvironmentalError, RobobakeError
 from robobake.schemas.findings import Findings
 from robobake.schemas.sample import Member, SampleJson, nearest_pictures
 from robobake.schemas.settings import Settings

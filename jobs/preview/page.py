@@ -17,6 +17,7 @@ from robobake.jobs.preview.lanes import lanes_of, origin_of
 from robobake.jobs.preview.plots import plot_of
 from robobake.jobs.terminal.printing import plural, say
 from robobake.jobs.terminal.report import NO_RECIPE, intended, message_text
+from robobake.loaders.chat import depth_as_grey
 from robobake.schemas.errors import RobobakeError
 from robobake.schemas.findings import Share
 from robobake.schemas.grounding import Mark, marks_in
@@ -24,7 +25,6 @@ from robobake.schemas.reshaping import SLOT_PREFIX
 
 _THUMBNAIL_SIZE = (480, 480)
 _THUMBNAIL_QUALITY = 88
-_WHITE = 255
 
 
 class _Figure(Struct, frozen=True):
@@ -128,16 +128,8 @@ def _texts(message: Mapping[str, Any]) -> list[str]:
 def _thumbnail_url(data: bytes) -> str:
     picture: Image.Image = Image.open(io.BytesIO(data))
     if picture.mode != "RGB":
-        picture = _depth_in_grey(picture)
+        picture = Image.fromarray(depth_as_grey(np.asarray(picture)))
     picture.thumbnail(_THUMBNAIL_SIZE)
     jpeg = io.BytesIO()
     picture.save(jpeg, "JPEG", quality=_THUMBNAIL_QUALITY)
     return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
-
-
-def _depth_in_grey(picture: Image.Image) -> Image.Image:
-    """From black at 0 to white at the farthest."""
-    depth = np.asarray(picture, np.float32)
-    farthest = max(depth.max(), 1)
-    grey = _WHITE * depth / farthest
-    return Image.fromarray(grey.astype(np.uint8))

@@ -7,14 +7,12 @@ from msgspec import Struct
 
 from robobake.schemas.dataset import Feature, File, Info
 from robobake.schemas.errors import RobobakeError
-from robobake.schemas.lerobot import STORAGE_FORMAT
+from robobake.schemas.lerobot import INFO, STATISTICS, STORAGE_FORMAT
 from robobake.storage import Store
 from robobake.transforms.source.blame import check_unchanged
 from robobake.transforms.source.meta.episode_table import EpisodeTable, read_episode_table
 from robobake.transforms.source.meta.meta_files import MetaFiles, Record, typed
 
-_INFO = "meta/info.json"
-_STATISTICS = "meta/stats.json"
 _STORAGE_FORMATS = (None, "lerobot", "parquet")
 _SUPPORTED_VERSION = re.compile(r"v?[23](\.|$)")
 _UNNAMED_PANDAS_INDEX = "__index_level_0__"
@@ -48,13 +46,13 @@ class Metadata:
 
     def info(self) -> Info:
         """`info.json`, if it describes a dataset that robobake can read."""
-        if _INFO not in self._files.listing:
+        if INFO not in self._files.listing:
             raise RobobakeError(
                 f"{self._files.store} is not a LeRobot dataset: it has no meta/info.json. "
                 "Give the folder that holds meta/ and data/, or hf://datasets/ORG/NAME for one on the Hub.",
                 "metadata",
             )
-        self.info_document = typed(self._files.read_json(_INFO), Record, _INFO)
+        self.info_document = typed(self._files.read_json(INFO), Record, INFO)
         info = _typed_info(self.info_document)
         _check_format(info)
         for name in info.features:
@@ -63,9 +61,9 @@ class Metadata:
 
     def statistics(self) -> Record:
         """`stats.json`, or nothing if the dataset has none."""
-        if _STATISTICS not in self._files.listing:
+        if STATISTICS not in self._files.listing:
             return {}
-        return typed(self._files.read_json(_STATISTICS) or {}, Record, _STATISTICS)
+        return typed(self._files.read_json(STATISTICS) or {}, Record, STATISTICS)
 
     def tasks(self, *, prefer_parquet: bool) -> Labels:
         """Each task's text, by its index."""
@@ -102,15 +100,15 @@ def read_labels(store: Store, file: File, label: str) -> dict[int, str]:
 
 
 def _typed_info(document: Record) -> Info:
-    features = typed(document.get("features", {}), Record, f"{_INFO}, features")
+    features = typed(document.get("features", {}), Record, f"{INFO}, features")
     # Each feature is checked alone first, because an error about the whole document would not name it.
     checked = {name: _typed_feature(name, entry) for name, entry in features.items()}
-    return typed(document | {"features": checked} if "features" in document else document, Info, _INFO)
+    return typed(document | {"features": checked} if "features" in document else document, Info, INFO)
 
 
 def _typed_feature(name: str, entry: object) -> Feature:
     """A type or shape that cannot be read counts as not given, and the parquet then says what it is."""
-    place = f"{_INFO}, the feature {name!r}"
+    place = f"{INFO}, the feature {name!r}"
     fields = typed(entry, Record, place)
     dtype = fields.get("dtype")
     try:

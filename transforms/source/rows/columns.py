@@ -9,9 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from robobake.schemas.dataset import Feature
-from robobake.schemas.errors import (
-    EpisodeError,
-)
+from robobake.schemas.errors import EpisodeError
 from robobake.schemas.language import Column, Row, parse_rows
 
 Integers = NDArray[np.int64]

@@ -19,7 +19,7 @@ from robobake.jobs.cli import main
 ROOT = Path(__file__).parent.parent
 CONFORMANCE = ROOT / "tests" / "conformance"
 DATASETS = CONFORMANCE / "datasets"
-FORMATS = sorted((ROOT / "tests" / "formats").iterdir())
+FORMATS = ROOT / "tests" / "formats"
 FRONT = "observation.images.front"
 WRIST = "observation.images.wrist"
 RECIPE = "subtask_mem_vqa_speech"

@@ -74,7 +74,7 @@ def test_a_dataset_and_its_build_have_the_same_plots(clean, page):
 
 def test_without_columns_the_signals_are_what_the_sample_holds(clean, page, out):
     episode = [frame for frame in rows_of("declared_types") if frame["episode_index"] == 1]
-    for sample in shown_samples(FORMATS[0]):
+    for sample in shown_samples(FORMATS / "1"):
         now = sample.fields.frame_index
         state, action = sample.signals
         assert state.values.tolist() == [episode[now]["observation.state"]]

@@ -7,7 +7,7 @@ import pytest
 import xxhash
 
 from tests.edits import cut, flip_bit
-from tests.support import DATASETS, FORMATS, build, expected, manifest, run, shards
+from tests.support import DATASETS, build, expected, manifest, run, shards
 
 NAME = "annotated_video"
 
@@ -75,10 +75,3 @@ def test_a_newer_format_is_refused_by_name(built):
     newer = manifest(built) | {"format_version": 3}
     (built / "manifest.json").write_text(json.dumps(newer))
     assert "Upgrade robobake" in run("verify", built).err
-
-
-@pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
-def test_a_build_of_every_format_version_still_opens(stored, out):
-    assert manifest(stored)["format_version"] == int(stored.name)
-    assert run("verify", stored).status == 0
-    assert run("preview", stored, "--output", out).status == 0

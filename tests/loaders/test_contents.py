@@ -65,6 +65,6 @@ def test_bad_weights_are_refused(weights, words):
 def test_weights_are_refused_where_they_would_be_ignored():
     with pytest.raises(RobobakeError, match="'val' is read once"):
         contents_of(MIXTURE, "val", {"arm": 1})
-    build = parse_manifest((FORMATS[0] / "manifest.json").read_bytes(), "")
+    build = parse_manifest((FORMATS / "1/manifest.json").read_bytes(), "")
     with pytest.raises(RobobakeError, match="a single build"):
         contents_of(build, "train", {"arm": 1})

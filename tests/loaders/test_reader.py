@@ -45,7 +45,7 @@ def text(clean, out):
 
 @pytest.fixture
 def first_format(out):
-    return shutil.copytree(FORMATS[0], out)
+    return shutil.copytree(FORMATS / "1", out)
 
 
 @pytest.fixture

@@ -253,7 +253,7 @@ def lasting_files(out):
 
 
 def test_a_mistake_in_the_resuming_command_loses_no_work(longer, tmp_path, out):
-    old = shutil.copytree(FORMATS[0], tmp_path / "old")
+    old = shutil.copytree(FORMATS / "1", tmp_path / "old")
     shutil.rmtree(old / ".robobake-pictures")
     interrupt(longer.source, out)
     assert ".robobake-pictures" in refused(longer.source, out, "--reuse-images", old)

@@ -180,7 +180,7 @@ def test_torchdatas_loader_resumes_by_itself_and_goes_on_through_the_same_epochs
 
 
 def test_a_state_of_the_first_release_resumes_at_the_batches_that_it_gave_there():
-    dataset = ShardDataset(FORMATS[0], batch_size=2)
+    dataset = ShardDataset(FORMATS / "1", batch_size=2)
     identity = ["6d05fb6cf2ac30329d9cad0b9ff8b2db", "train", 0, 1, 2]
     dataset.load_state_dict({"epoch": 2, "taken": [2, 0], "next": 1, "identity": identity})
     assert indices(loader_of(dataset, 2, batch_size=2)) == [[87, 60], [69, 77], [86, 76]]

@@ -51,7 +51,7 @@ def test_forked_workers_read_what_they_would_from_disk(kind, bucket, text):
 
 def test_a_build_of_the_first_format_is_read_from_a_bucket(s3):
     for kind in KINDS:
-        assert list(batches_of(uploaded(kind, s3, FORMATS[0]))) == list(batches_of(kind(FORMATS[0])))
+        assert list(batches_of(uploaded(kind, s3, FORMATS / "1"))) == list(batches_of(kind(FORMATS / "1")))
 
 
 @pytest.mark.parametrize("kind", KINDS)

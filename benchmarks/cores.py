@@ -1,68 +1,92 @@
-"""What more cores would give: each task of a one-worker build is timed, and the tasks are scheduled on paper."""
+"""What more cores would give for a million frames: a build with one worker is traced, and replayed on paper.
+
+A million real frames would take an hour and 130 GB. So the traced build has tiny videos that declare the real size,
+which gives it the real tasks and shards. Its picture tasks are then stretched to what they cost on the real dataset.
+"""
 
 import heapq
 import json
-import shutil
-import statistics
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
-from benchmarks.datasets import Shape, generate
+from benchmarks.conversions import repeated
+from benchmarks.datasets import Shape, cached
 from benchmarks.measure import RECIPE, Bench, timed
 from benchmarks.tables import print_table
+from benchmarks.traced import Trace
+from robobake.transforms.source import open_source
 
 _CORES = (2, 8, 16, 32, 64)
+_FRAMES = 1_000_000
+_TINY = Shape(episodes=20, frames=500, size=(32, 32), codec="libx264")
+_PICTURE_STEPS = ("encode_task", "assemble_shard")
 
 
 class _TracedBuild(Struct, frozen=True):
     """How a build with one worker spent its time."""
 
     seconds: float
-    task_seconds: dict[str, list[float]]  # by stage
+    frames: int
+    trace: Trace
 
     @property
     def driver_seconds(self) -> float:
-        """The time outside any task, which more cores would not shorten."""
-        return self.seconds - sum(sum(tasks) for tasks in self.task_seconds.values())
+        """The time that more cores would not shorten."""
+        return self.seconds - self.trace.waiting_seconds
 
-    def speedup(self, cores: int) -> float:
-        stage_seconds = [_stage_seconds(tasks, cores) for tasks in self.task_seconds.values()]
-        return self.seconds / (self.driver_seconds + sum(stage_seconds))
+    def seconds_per_frame(self, step: str) -> float:
+        return sum(task.seconds for task in self.trace.tasks if task.step == step) / self.frames
+
+    def replay(self, cores: int, stretch: Mapping[str, float]) -> float:
+        """Its seconds, if each task goes to the first core that is free."""
+        clock = self.driver_seconds - sum(event.driver_seconds for event in self.trace.events)
+        free_at = [0.0] * cores
+        finished_at: dict[int, float] = {}
+        for event in self.trace.events:
+            clock += event.driver_seconds
+            if event.task in finished_at:
+                clock = max(clock, finished_at[event.task])
+                continue
+            task = self.trace.tasks[event.task]
+            finished_at[event.task] = max(clock, free_at[0]) + task.seconds * stretch.get(task.step, 1)
+            heapq.heapreplace(free_at, finished_at[event.task])
+        return clock
 
 
 def run(bench: Bench, dataset: Path | None) -> None:
-    """Print the time with one worker, and the speed-up that each number of cores would allow."""
-    dataset = dataset or generate(bench.cache / "default", Shape())
-    builds = [_trace_build(bench, dataset) for _ in range(bench.runs)]
-    seconds = statistics.median(build.seconds for build in builds)
-    driver_seconds = statistics.median(build.driver_seconds for build in builds)
-    head = ["One worker", "In the driver alone"]
-    row = [f"{seconds:.1f} s", f"{driver_seconds:.2f} s, {driver_seconds / seconds:.1%}"]
-    for cores in _CORES:
-        speedup = statistics.median(build.speedup(cores) for build in builds)
-        head.append(f"{cores} cores")
-        row.append(f"{speedup:.1f} ×")
-    print_table(head, [row])
+    """Print the time on one core, and the speed-up that each number of cores would allow."""
+    dataset = bench.lengthened(dataset)
+    real = _trace_build(bench, dataset)
+    million = _trace_build(bench, _stand_in(bench, dataset))
+    stretch = {step: real.seconds_per_frame(step) / million.seconds_per_frame(step) for step in _PICTURE_STEPS}
+    on_one_core = million.replay(1, stretch)
+    head = ["One core", "In the driver", *(f"{cores} cores" for cores in _CORES)]
+    speedups = [f"{on_one_core / million.replay(cores, stretch):.1f} ×" for cores in _CORES]
+    print_table(head, [[f"{on_one_core:,.0f} s", f"{million.driver_seconds:.1f} s", *speedups]])
+
+
+def _stand_in(bench: Bench, dataset: Path) -> Path:
+    copies = _FRAMES // (_TINY.episodes * _TINY.frames)
+    stand_in = repeated(cached(bench.cache, _TINY), bench.scratch / "million", copies)
+    width, height = next(iter(open_source(dataset).dataset.cameras.values())).size
+    info = json.loads((stand_in / "meta/info.json").read_text())
+    for camera in _TINY.camera_keys:
+        info["features"][camera]["shape"] = [height, width, 3]
+    (stand_in / "meta/info.json").write_text(json.dumps(info))
+    return stand_in
 
 
 def _trace_build(bench: Bench, dataset: Path) -> _TracedBuild:
     python = Path(bench.robobake).with_name("python")
-    out = bench.scratch / "build"
-    log = bench.scratch / "tasks"
-    shutil.rmtree(out, ignore_errors=True)
-    timing = timed(python, "-m", "benchmarks.traced", log, "build", dataset, out, "--recipe", RECIPE, "--workers", 1)
-    task_seconds: dict[str, list[float]] = json.loads(log.read_text())
-    totals = {stage: round(sum(tasks), 2) for stage, tasks in task_seconds.items()}
-    print(f"  {timing.seconds:.2f} s;", totals, file=sys.stderr)
-    return _TracedBuild(timing.seconds, task_seconds)
-
-
-def _stage_seconds(task_seconds: Iterable[float], cores: int) -> float:
-    """How long a stage takes when each task goes, in order, to the first core that is free."""
-    free_at = [0.0] * cores
-    for seconds in task_seconds:
-        heapq.heapreplace(free_at, free_at[0] + seconds)
-    return max(free_at)
+    log = bench.scratch / "trace.json"
+    command = ("build", dataset, bench.emptied("build"), "--recipe", RECIPE, "--workers", 1)
+    timing = timed(python, "-m", "benchmarks.traced", log, *command)
+    trace = msgspec.json.decode(log.read_bytes(), type=Trace)
+    print(f"  {timing.seconds:.1f} s;", dict(Counter(task.step for task in trace.tasks)), file=sys.stderr)
+    frames = sum(episode.length for episode in open_source(dataset).episodes)
+    return _TracedBuild(timing.seconds, frames, trace)

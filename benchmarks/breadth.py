@@ -31,17 +31,17 @@ class _Case(Struct, frozen=True):
 
 _PNG = ("--image-format", "png")
 _CASES = [
-    _Case("H.264, a keyframe every 250 frames", structs.replace(USUAL, codec="libx264", keyframe_gap=250), 12),
-    _Case("96 × 96", Shape(episodes=40, frames=400, size=(96, 96)), 22),
-    _Case("1280 × 720", Shape(episodes=4, frames=300, size=(1280, 720)), 6),
-    _Case("one camera", structs.replace(USUAL, cameras=1), 14, options=("--recipe", "subtask_mem")),
-    _Case("four cameras", Shape(episodes=4, frames=400, cameras=4), 7),
-    _Case("episodes of 12 frames", Shape(episodes=3000, frames=12, size=(160, 120)), 6),
-    _Case("episodes of 10,000 frames", Shape(episodes=1, frames=10_000, size=(320, 240)), 8),
-    _Case("PNG inside the parquet", structs.replace(USUAL, size=(320, 240), codec="png"), 8),
-    _Case("v2.1", USUAL, 7, is_v21=True),
-    _Case("`--image-format png`", USUAL, 3, options=_PNG, peer_options=_PNG),
-    _Case("`--window action=0:50`", USUAL, 7, options=("--window", "action=0:50"), peer_options=("--chunk", 50)),
+    _Case("H.264, a keyframe every 250 frames", structs.replace(USUAL, codec="libx264", keyframe_gap=250), 8),
+    _Case("96 × 96", Shape(episodes=40, frames=400, size=(96, 96)), 14),
+    _Case("1280 × 720", Shape(episodes=4, frames=300, size=(1280, 720)), 4),
+    _Case("one camera", structs.replace(USUAL, cameras=1), 9, options=("--recipe", "subtask_mem")),
+    _Case("four cameras", Shape(episodes=4, frames=400, cameras=4), 5),
+    _Case("episodes of 12 frames", Shape(episodes=3000, frames=12, size=(160, 120)), 4),
+    _Case("episodes of 10,000 frames", Shape(episodes=1, frames=10_000, size=(320, 240)), 5),
+    _Case("PNG inside the parquet", structs.replace(USUAL, size=(320, 240), codec="png"), 6),
+    _Case("v2.1", USUAL, 5, is_v21=True),
+    _Case("`--image-format png`", USUAL, 2, options=_PNG, peer_options=_PNG),
+    _Case("`--window action=0:50`", USUAL, 5, options=("--window", "action=0:50"), peer_options=("--chunk", 50)),
 ]
 _OPTIONS_TO_TIME: list[list[object]] = [
     [],

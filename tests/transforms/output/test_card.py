@@ -62,7 +62,7 @@ def test_the_recipe_cannot_leave_its_block(recipe, out):
 
 @pytest.mark.parametrize("addition", ["", "\nRecorded in our lab.\n"])
 def test_an_update_renews_the_card_of_version_1_unless_it_was_edited(addition, out):
-    shutil.copytree(FORMATS[0], out)
+    shutil.copytree(FORMATS / "1", out)
     before = card(out) + addition
     (out / "README.md").write_text(before)
     ran = run("update", DATASETS / NAME, out)

@@ -28,7 +28,8 @@ install_packages() { # the versions in the file $2 into the environment $1, whic
     echo "Installing into $1 ..." >&2
     python=$(find_python "$3" "$4")
     "$python" -m venv --clear "$venv"
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --requirement "$here/$2" >&2
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+      --requirement "$here/$2" >&2
     echo "$wanted" >"$venv/packages.stamp"
   fi
 }

@@ -35,6 +35,12 @@ def pytest_ignore_collect(collection_path, config):
     return True if option and not config.getoption(option) else None
 
 
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 def put_in_place(functions, patch):
     for (owner, name), function in functions.items():
         patch.setattr(owner, name, function)

@@ -200,6 +200,7 @@ def assert_pictures_are_their_rows(out, is_slower):
             assert shown == index or (abs(shown - index) == 1 and shown in neighbours)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", MUTATIONS)
 @settings(max_examples=EXAMPLES, phases=[Phase.generate])  # shrinking would take minutes
 @given(st.data())

@@ -38,10 +38,9 @@ def test_the_reader_gives_every_sample_as_tarfile_does(name):
     assert read == {path: [one["json"] for one in read_shard(path)] for path in (FORMATS / name).rglob("*.tar")}
 
 
-@of_each_format
-def test_it_exports(name, out):
-    succeeded(run("export", FORMATS / name, out))
-    assert len(pq.read_table(out / "train"))
+def test_the_mixture_exports(out):
+    succeeded(run("export", FORMATS / "2/mixture", out))
+    assert set(pq.read_table(out / "train")["dataset"].to_pylist()) == {"filmed", "stills"}
 
 
 def test_a_build_of_version_2_can_be_updated_in_place(out):

@@ -154,6 +154,7 @@ LOSSES = [Story.delete_a_file, Story.delete_a_file, Story.delete_the_staging_fol
 RUNS = [Story.kill, Story.kill, Story.kill, Story.update, Story.update_with_every_task_twice]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(STORIES))
 def test_any_story_ends_with_the_samples_of_a_fresh_build(seed, tmp_path):
     story = Story(seed, tmp_path)

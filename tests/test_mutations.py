@@ -6,6 +6,7 @@ import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -89,6 +90,7 @@ def test_mistyped_recipes(data, text):
     assert "mine" in result or len(result) == len(ROWS)
 
 
+@pytest.mark.slow
 @settings(max_examples=70)
 @given(st.data(), FILES)
 def test_mutated_datasets(tmp_path_factory, data, name):

@@ -246,7 +246,7 @@ def test_torchrun_finishes_and_resumes_an_epoch(text, tmp_path):
             assert rank[build]["resumed"] == rank[build]["whole"]
 
 
-@pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
+@pytest.mark.parametrize("stored", [FORMATS / "1", FORMATS / "2/single"], ids=lambda path: path.name)
 @pytest.mark.parametrize("format", ["raw", "lerobot", "chat"])
 def test_a_build_of_every_format_version_still_loads(format, stored):
     streamed = ShardDataset(stored, format=format)

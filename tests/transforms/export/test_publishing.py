@@ -92,6 +92,7 @@ def stop_before_change(number, patch):
     patch.setattr(LocalStore, "remove", lambda store, paths: remove(store, counted(paths)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replaces", [False, True])
 def test_a_stop_anywhere_leaves_each_split_whole_or_unreadable_and_resumes(
     build, other_build, reference, tmp_path, written, replaces

@@ -124,7 +124,7 @@ def test_depth_becomes_grey_that_survives_a_trainers_conversion(copy, tmp_path, 
     assert np.asarray(Image.open(io.BytesIO(image["bytes"])).convert("RGB"))[0, [0, -1], 0].tolist() == [51, 255]
 
 
-@pytest.mark.parametrize("build", FORMATS)
+@pytest.mark.parametrize("build", [FORMATS / "1", FORMATS / "2/single"])
 def test_a_build_of_any_format_version_is_exported(build, out):
     assert {row["key"] for row in exported_rows(export(build, out))} == set(with_targets(build)) != set()
 

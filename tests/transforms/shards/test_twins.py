@@ -136,6 +136,7 @@ def with_a_twin(job, after):
     assert next(changes) > after
 
 
+@pytest.mark.slow
 def test_a_second_job_may_start_at_any_moment_of_the_first(tmp_path, new_place, out):
     dataset = Takes(tmp_path / "takes", 1)
     bake(dataset, out)
@@ -143,6 +144,7 @@ def test_a_second_job_may_start_at_any_moment_of_the_first(tmp_path, new_place, 
         assert contents(place) == published(out)
 
 
+@pytest.mark.slow
 def test_a_second_update_may_start_at_any_moment_of_the_first(dataset, new_place, out):
     dataset.append()
     bake(dataset, out)

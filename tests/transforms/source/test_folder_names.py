@@ -42,6 +42,7 @@ def test_a_report_in_json_can_name_a_folder_that_is_not_utf8(tmp_path):
     assert "caf\\xe9" in problem["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES[-2:], ids=["not UTF-8", "colons"])
 def test_the_demo_takes_such_a_folder(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

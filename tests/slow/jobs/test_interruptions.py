@@ -21,6 +21,7 @@ from tests.slow.recordings import FRAMES, IN_PARTS, record_episodes, reverse_act
 from tests.support import FORMATS, RECIPE, attempt, build, files, manifest, refused, run
 
 STAGING = ".robobake-staging"
+LOCK = ".robobake-lock"  # which a killed build leaves behind
 
 # The step at which to kill, and which of its operations.
 MOMENTS = [
@@ -70,7 +71,7 @@ def samples_kept(out, in_all):
 
 
 def published_files(out):
-    return {path: data for path, data in files(out).items() if not path.startswith(STAGING)}
+    return {path: data for path, data in files(out).items() if not path.startswith((STAGING, LOCK))}
 
 
 def assert_resumes(source, out, whole, step, in_all, settings=None):
@@ -249,7 +250,7 @@ def test_a_changed_build_is_never_mixed_into_an_earlier_one(change, earlier, tmp
 
 def lasting_files(out):
     """All but those that only the run that wrote them can use."""
-    return {path: data for path, data in files(out).items() if not path.startswith(f"{STAGING}/runs/")}
+    return {path: data for path, data in files(out).items() if not path.startswith((f"{STAGING}/runs/", LOCK))}
 
 
 def test_a_mistake_in_the_resuming_command_loses_no_work(longer, tmp_path, out):

@@ -201,6 +201,7 @@ def assert_pictures_are_their_rows(out, is_slower):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("inline")
 @pytest.mark.parametrize("layout", MUTATIONS)
 @settings(max_examples=EXAMPLES, phases=[Phase.generate])  # shrinking would take minutes
 @given(st.data())

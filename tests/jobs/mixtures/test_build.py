@@ -9,6 +9,8 @@ import yaml
 from tests.edits import DATA, FRONT_VIDEO, edit_column, overwrite_the_middle
 from tests.support import DATASETS, FRONT, RECIPE, WRIST, build, files, manifest, pixels, rows_of, run, samples
 
+pytestmark = pytest.mark.slow
+
 BASE = "observation.images.base"
 STATE = "observation.state"
 MIXTURE_FIELDS = ("dataset", "embodiment", "fps", "missing_cameras", "widths")

@@ -9,7 +9,7 @@ from tests.support import files, run
 from tests.takes import STATE, Takes, published, stamps, touched
 from tests.watching import decoding, verify
 
-pytestmark = pytest.mark.usefixtures("inline")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inline")]
 
 OPTIONS = ("--val", "0.3", "--shards", "2")
 SHARD = "train/shard-000001.tar"

@@ -9,7 +9,7 @@ from tests.support import run
 from tests.takes import SINGLES, STATE, Takes, published, seen, stamps, takes_in
 from tests.watching import before_each_change, changes_made_by, decoding, is_killed, verify
 
-pytestmark = pytest.mark.usefixtures("inline")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("inline")]
 
 OPTIONS = (*SINGLES, "--val", "0.4")
 

@@ -26,6 +26,8 @@ from tests.support import (
     total_size,
 )
 
+pytestmark = pytest.mark.slow
+
 NAME = "declared_types"
 
 

@@ -10,6 +10,8 @@ import pytest
 from tests.edits import DATA, EPISODES, TASKS, edit_column, edit_data, edit_feature, edit_info, edit_table, to_v2
 from tests.support import FRONT, barcodes, build, expected, rendered, shards
 
+pytestmark = pytest.mark.slow
+
 NAME = "declared_types"
 
 

@@ -26,6 +26,8 @@ from tests.video_edits import (
     uneven_times,
 )
 
+pytestmark = pytest.mark.slow
+
 NAME = "declared_types"
 FRAMES = range(179)
 ONE_LOST = (*range(60), *range(61, 179))

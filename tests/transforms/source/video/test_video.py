@@ -12,6 +12,8 @@ from robobake.transforms.source.video.decoding import Video
 from tests.edits import DATA, EPISODES, barcode_video, edit_column, edit_info, replace_video, shift
 from tests.support import FRONT, ONE_CAMERA, barcode, barcodes, build, picture_at, records, shards
 
+pytestmark = pytest.mark.slow
+
 NAME = "declared_types"
 FRAMES = range(179)
 CODECS = {

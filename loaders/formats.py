@@ -13,7 +13,7 @@ from PIL import Image
 
 from robobake.loaders.chat import ChatLayout, depth_as_grey, full_camera_key
 from robobake.loaders.normalization import Scaling
-from robobake.loaders.tensors import as_byte_tensor, decode_jpeg, decode_planes, list_of_files, stack
+from robobake.loaders.tensors import as_byte_tensor, decode_jpeg, decode_planes, list_of_files, recycled_array, stack
 from robobake.schemas.manifest import Manifest
 from robobake.schemas.sample import Member, SampleJson
 
@@ -175,7 +175,7 @@ class LeRobotFormat(Format):
         layout = self._camera_layouts[camera]
         height, width, channels = layout.shape
         dtype = np.float32 if layout.is_depth else np.uint8
-        window: NDArray[Any] = np.empty((len(members), channels, height, width), dtype)
+        window = recycled_array((len(members), channels, height, width), dtype)
         for planes, member in zip(window, members):
             data = sample[member.suffix]
             if member.suffix.endswith(".jpg"):

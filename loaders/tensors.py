@@ -1,12 +1,15 @@
 """Pictures to tensors and tensors to batches, with few copies: together they cost as much as JPEG decoding."""
 
 import io
+import math
+import weakref
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
 import simplejpeg
 import torch
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from PIL import Image
 from torch.utils.data import default_collate, get_worker_info
 
@@ -14,6 +17,30 @@ from robobake.loaders.lending import join_in_shared_memory
 
 _MIN_SHARED_BYTES = 1 << 16  # of one sample's value; smaller ones are quicker to copy than to share
 _BITS_PER_CHANNEL = 8
+_SPARE_BYTES = 256 << 20  # of each size; a batch's worth, or else most of it
+
+_spare_buffers: dict[int, deque[bytearray]] = defaultdict(deque)  # by size
+
+
+def recycled_array(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Like `np.empty`, in memory that is used again once no array or tensor views it.
+
+    The allocator would hand each batch's memory back to the system, and fault it in again for the next.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    try:
+        buffer = _spare_buffers[size].pop()
+    except IndexError:
+        buffer = bytearray(size)
+    values = np.frombuffer(buffer, dtype)
+    weakref.finalize(values, _keep_spare, buffer)
+    return values.reshape(shape)
+
+
+def _keep_spare(buffer: bytearray) -> None:
+    spares = _spare_buffers[len(buffer)]
+    if len(spares) * len(buffer) < _SPARE_BYTES:
+        spares.append(buffer)
 
 
 def decode_jpeg(jpeg: memoryview, channels: str = "RGB") -> NDArray[np.uint8]:

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,6 @@ from robobake.transforms.shards.columns import array_fields, measured_features, 
 from robobake.transforms.shards.marks import FinishedPart
 from robobake.transforms.shards.planning import BuildPlan
 from robobake.transforms.source import Source
-from robobake.transforms.source.meta.metadata import Metadata
-from robobake.transforms.source.meta.path_templates import Layout
 
 _PICTURES_FOR_STATISTICS = 100
 _SHARDS_FOR_STATISTICS = 10
@@ -98,7 +96,7 @@ def describe_build(job: Job, source: Source, plan: BuildPlan, parts: Sequence[Re
         splits=splits,
         parts=[structs.replace(part.outline, files=part.published.files) for part in parts],
         episode_samples=episode_samples,
-        episode_tasks=_first_tasks(source, episode_samples),
+        episode_tasks={episode: task for episode, task in source.first_tasks.items() if episode in episode_samples},
         findings=plan.findings,
         skipped_episodes=plan.skipped,
         examples=plan.examples,
@@ -107,23 +105,6 @@ def describe_build(job: Job, source: Source, plan: BuildPlan, parts: Sequence[Re
         stats=_completed(statistics_in_millimetres(stated, dataset.cameras), computed),
         computed_stats=sorted(computed),
     )
-
-
-def _first_tasks(source: Source, episodes: Iterable[int]) -> dict[int, int]:
-    """The index of the task that the episode table lists first for each. LeRobot holds out episodes task by task."""
-    if len(source.tasks) == 1:
-        return dict.fromkeys(episodes, min(source.tasks))
-    dataset = source.dataset
-    is_version3 = Layout(dataset.info).major_version == 3
-    records = Metadata(dataset.store, ["tasks"]).episodes(prefer_parquet=is_version3)
-    indices = {text: index for index, text in reversed(source.tasks.items())}
-    first_tasks = {}
-    for episode in episodes:
-        listed = records.get(episode, {}).get("tasks")
-        first = listed[0] if isinstance(listed, list) and listed else listed
-        if isinstance(first, str) and first in indices:
-            first_tasks[episode] = indices[first]
-    return first_tasks
 
 
 def _completed(stated: Statistics, computed: Statistics) -> Statistics:

@@ -70,6 +70,7 @@ class Source(Struct, frozen=True, weakref=True):
     files: list[File]  # all that the build reads
     folders: list[str]  # where they are
     tasks: dict[int, str]
+    first_tasks: dict[int, int]  # by episode: the index of the task that the episode table lists first for it
     statistics: Statistics
 
     @property

@@ -140,6 +140,7 @@ def _read_as_stored(store: Store, settings: Settings) -> Source:
         files=[*metadata.used, *files.values(), *pictures.files],
         folders=[META_FOLDER, *folders, *pictures.folders],
         tasks=tasks.texts,
+        first_tasks=_first_tasks(episodes, tasks.texts),
         statistics={name: measures for name, measures in stated.statistics.items() if name not in unitless},
     )
     return with_conditions(with_annotations(source, metadata), metadata.episode_table)
@@ -165,6 +166,15 @@ def _episode_lengths(records: Mapping[int, Record]) -> dict[int, int]:
 def _listed_tasks(record: Record) -> tuple[str, ...]:
     listed = record.get(_LISTED_TASKS)
     return tuple(task for task in (listed if isinstance(listed, list) else [listed]) if isinstance(task, str))
+
+
+def _first_tasks(episodes: Iterable[Episode], tasks: dict[int, str]) -> dict[int, int]:
+    """LeRobot holds out episodes task by task."""
+    if len(tasks) == 1:
+        return {episode.index: min(tasks) for episode in episodes}
+    indices = {text: index for index, text in reversed(tasks.items())}
+    listed = {episode.index: episode.tasks[0] for episode in episodes if episode.tasks}
+    return {episode: indices[task] for episode, task in listed.items() if task in indices}
 
 
 def _data_paths(layout: Layout, listing: _Files, settings: Settings, episodes: Iterable[int]) -> set[str]:

@@ -1,5 +1,6 @@
 """From counts to findings: the mix, and what goes unused with the way to use it."""
 
+import re
 from collections.abc import Iterator
 
 from robobake.recipes import Recipe
@@ -10,6 +11,9 @@ from robobake.transforms.render.unused import unused_annotations, unused_recipe,
 
 _LITERALS_SHOWN = 5
 _LONGEST_LITERAL_SHOWN = 60
+_SUBJECT = re.compile(r"^(frame|sample|episode|annotation row)s\b")
+_SINGULAR_VERBS = {"are": "is", "have": "has", "had": "had", "follow": "follows", "show": "shows", "moved": "moved"}
+_VERB = re.compile(rf"\b({'|'.join(_SINGULAR_VERBS)})\b")
 
 
 def mix(recipe: Recipe, counts: Counts) -> list[Share]:
@@ -35,6 +39,20 @@ def _samples_of(branch: str | None, counts: Counts) -> int:
     if branch is None:  # the recipe is not a blend
         return counts.samples - counts.fallbacks
     return counts.branches.get(branch, 0)
+
+
+def remarks_in(counts: Counts) -> Iterator[str]:
+    """A note for each odd thing that was counted."""
+    for words, remark in counts.remarks.items():
+        frame = "" if remark.frame is None else f", frame {remark.frame}"
+        agreeing = _in_singular(words) if remark.count == 1 else words
+        yield f"{remark.count:,} {agreeing} The first is episode {remark.episode}{frame}."
+
+
+def _in_singular(words: str) -> str:
+    """A remark's words, with their subject and their first verb made to follow the number 1."""
+    with_one_subject = _SUBJECT.sub(r"\1", words)
+    return _VERB.sub(lambda verb: _SINGULAR_VERBS[verb[0]], with_one_subject, count=1)
 
 
 def notes_on(recipe: Recipe, settings: Settings, counts: Counts) -> Iterator[str]:

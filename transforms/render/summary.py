@@ -1,7 +1,7 @@
 """Adding up the rendered batches, and judging whether a build can go ahead."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
@@ -15,7 +15,7 @@ from robobake.transforms.render.batches import BatchSummary
 from robobake.transforms.render.episode import EpisodeSummary
 from robobake.transforms.render.examples import Example, Examples
 from robobake.transforms.render.imports import import_notes
-from robobake.transforms.render.notes import mix, notes_on
+from robobake.transforms.render.notes import mix, notes_on, remarks_in
 from robobake.transforms.source.annotations.merging import Tally
 from robobake.transforms.source.cameras.picture_checks import size_problems
 
@@ -107,16 +107,10 @@ def _findings(job: Job, counts: Counts, examples: Examples, imported: Tally) -> 
     notes = [
         *import_notes(job.dataset, imported),
         *job.dataset.notes,
-        *_remarks(counts),
+        *remarks_in(counts),
         *notes_on(recipe, job.settings, counts),
     ]
     return Findings(counts, mix(recipe, counts), notes, examples.timelines)
-
-
-def _remarks(counts: Counts) -> Iterator[str]:
-    for words, remark in counts.remarks.items():
-        frame = "" if remark.frame is None else f", frame {remark.frame}"
-        yield f"{remark.count:,} {words} The first is episode {remark.episode}{frame}."
 
 
 def _files_before_episodes(problem: Problem) -> tuple[int, str]:

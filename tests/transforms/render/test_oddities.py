@@ -126,3 +126,10 @@ def test_tasks_that_contradict_the_episode_table_are_counted(copy, clean, out):
     assert f"{len(moved)} frames have a task that the episode table does not list" in said
     assert f"The first is episode {moved[0]['episode_index']}, frame 0." in said
     assert "episode table" not in notes(clean(NAME, *TEXT_ONLY))
+
+
+@pytest.mark.parametrize(("odd", "opening"), [({63}, "1 frame has NaN"), ({63, 64}, "2 frames have NaN")])
+def test_a_note_agrees_with_its_count(odd, opening, copy, out):
+    root = copy(NAME)
+    edit_column(root / DATA, "action", lambda value, row: [np.nan, *value[1:]] if row["index"] in odd else value)
+    assert opening in notes(build(root, out, *TEXT_ONLY))

@@ -7,7 +7,19 @@ from pathlib import Path
 
 from benchmarks.measure import Bench
 
-_SUITES = ("compare", "changes", "loaders", "trainer", "breadth", "scale", "mixture", "storage", "latency", "cores")
+_SUITES = (
+    "compare",
+    "changes",
+    "loaders",
+    "trainer",
+    "breadth",
+    "scale",
+    "imports",
+    "mixture",
+    "storage",
+    "latency",
+    "cores",
+)
 _CACHE = Path(__file__).parent.parent / ".cache" / "benchmarks"
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 _FPS = 10
 _WIDTH = 14
-_SPANS = 5
+SPANS = 5
 
 
 class Numbers(Struct, frozen=True):
@@ -65,11 +65,11 @@ def _write_metadata(root: Path, shape: Numbers) -> None:
     episodes: list[dict[str, Any]] = [
         {"episode_index": number, "length": shape.frames} for number in range(shape.episodes)
     ]
-    step = shape.frames // _SPANS
+    step = shape.frames // SPANS
     for episode in episodes if shape.subtasks else ():
         episode["action_config"] = [
             {"start_frame": span * step, "end_frame": (span + 1) * step, "action_text": f"Step {span}", "skill": "Pick"}
-            for span in range(_SPANS)
+            for span in range(SPANS)
         ]
     if shape.file_for_each_episode:
         for name, records in (("tasks", tasks), ("episodes", episodes)):

@@ -32,7 +32,11 @@ class LocalStore(Store, frozen=True):
 
     def start_flushing(self, path: str) -> None:
         """The advice drops only pages that are on the disk already, so a new file stays in memory too."""
-        with self._explaining_errors(path), open(self._absolute(path), "rb") as file:
+        with (
+            contextlib.suppress(FileNotFoundError),
+            self._explaining_errors(path),
+            open(self._absolute(path), "rb") as file,
+        ):
             _advise(file, "POSIX_FADV_DONTNEED")
 
     def list(self, folder: str = "") -> dict[str, File]:

@@ -38,7 +38,7 @@ class Store(Struct, frozen=True):
         return self
 
     def start_flushing(self, path: str) -> None:
-        """Send a scratch file on its way to the disk, without waiting for it."""
+        """Send a scratch file on its way to the disk, without waiting for it. One that is missing is no error."""
 
     def redact(self, text: str) -> str:
         """The text without this store's credentials."""

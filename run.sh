@@ -31,7 +31,7 @@ install_packages() { # the versions in the file $2 into the environment $1, whic
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps --no-compile \
       --requirement "$here/$2" >&2
     # On every core, where pip would use one. Some packages hold files that are not meant to compile.
-    "$venv/bin/python" -W ignore -m compileall -qq -j 0 "$venv/lib" || true
+    "$venv/bin/python" -W ignore -m compileall -qq -j 0 -x '/(tests|examples)/|_test\.py' "$venv/lib" || true
     echo "$wanted" >"$venv/packages.stamp"
   fi
 }

@@ -30,15 +30,6 @@ class LocalStore(Store, frozen=True):
         """Its files stay in memory for as long as the system has room, and are never waited for."""
         return LocalStore(self.url, is_scratch=True)
 
-    def start_flushing(self, path: str) -> None:
-        """The advice drops only pages that are on the disk already, so a new file stays in memory too."""
-        with (
-            contextlib.suppress(FileNotFoundError),
-            self._explaining_errors(path),
-            open(self._absolute(path), "rb") as file,
-        ):
-            _advise(file, "POSIX_FADV_DONTNEED")
-
     def list(self, folder: str = "") -> dict[str, File]:
         """Links are followed, because a dataset in the Hub's cache consists of them."""
         files = {}

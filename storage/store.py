@@ -37,9 +37,6 @@ class Store(Struct, frozen=True):
         """The same folder, for files that are soon read and deleted. A power cut may damage what is written there."""
         return self
 
-    def start_flushing(self, path: str) -> None:
-        """Send a scratch file on its way to the disk, without waiting for it. One that is missing is no error."""
-
     def redact(self, text: str) -> str:
         """The text without this store's credentials."""
         return text

@@ -134,8 +134,6 @@ def write_encoded(
         write(checksum.digest())
 
     folder.create_scratch(path, fill)
-    if held.size:  # pictures wait too long to stay in memory, and the system would send them in bursts that stall
-        folder.store.start_flushing(path)
     return EncodedFile(path, blocks, borrowed)
 
 

@@ -9,7 +9,7 @@ from benchmarks.numbers import SPANS, Numbers, cached_numbers
 from benchmarks.tables import megabytes, print_table
 
 _SHAPE = Numbers(episodes=10_000, frames=100, subtasks=True)
-_NONE = "None, with `--no-import`"
+_WITHOUT_LABELS = "None, with `--no-import`"
 
 
 def run(bench: Bench, dataset: Path | None) -> None:
@@ -22,13 +22,18 @@ def run(bench: Bench, dataset: Path | None) -> None:
 
     timings = bench.medians(
         {
-            _NONE: partial(build, "--no-import"),
+            _WITHOUT_LABELS: partial(build, "--no-import"),
             "In the episode table, in AgiBot's form": build,
             "In a CSV file": partial(build, "--no-import", "--annotations", label_file),
         }
     )
     rows = [
-        [name, f"{timing.seconds:.1f}", f"{timing.seconds / timings[_NONE].seconds:.2f}", megabytes(timing.peak)]
+        [
+            name,
+            f"{timing.seconds:.1f}",
+            f"{timing.seconds / timings[_WITHOUT_LABELS].seconds:.2f}",
+            megabytes(timing.peak),
+        ]
         for name, timing in timings.items()
     ]
     print_table(["Labels", "Seconds", "Against none", "Peak memory"], rows)

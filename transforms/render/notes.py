@@ -12,6 +12,7 @@ from robobake.transforms.render.unused import unused_annotations, unused_recipe,
 _LITERALS_SHOWN = 5
 _LONGEST_LITERAL_SHOWN = 60
 _SUBJECT = re.compile(r"^(frame|sample|episode|annotation row)s\b")
+# Verbs that do not change are listed too, so that a later one is not taken for the first.
 _SINGULAR_VERBS = {"are": "is", "have": "has", "had": "had", "follow": "follows", "show": "shows", "moved": "moved"}
 _VERB = re.compile(rf"\b({'|'.join(_SINGULAR_VERBS)})\b")
 

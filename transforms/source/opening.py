@@ -169,12 +169,12 @@ def _listed_tasks(record: Record) -> tuple[str, ...]:
 
 
 def _first_tasks(episodes: Iterable[Episode], tasks: dict[int, str]) -> dict[int, int]:
-    """LeRobot holds out episodes task by task."""
+    """The index of each episode's first listed task. LeRobot holds out episodes task by task."""
     if len(tasks) == 1:
         return {episode.index: min(tasks) for episode in episodes}
     indices = {text: index for index, text in reversed(tasks.items())}
-    listed = {episode.index: episode.tasks[0] for episode in episodes if episode.tasks}
-    return {episode: indices[task] for episode, task in listed.items() if task in indices}
+    first_texts = {episode.index: episode.tasks[0] for episode in episodes if episode.tasks}
+    return {episode: indices[text] for episode, text in first_texts.items() if text in indices}
 
 
 def _data_paths(layout: Layout, listing: _Files, settings: Settings, episodes: Iterable[int]) -> set[str]:
